@@ -1,0 +1,36 @@
+//! Errors that a person can act on.
+
+use std::fmt;
+
+/// A cause and its remedy. Anything else that fails travels as a plain [`anyhow::Error`].
+#[derive(Debug)]
+pub struct Problem {
+    pub cause: String,
+    pub remedy: String,
+    /// The command line was wrong, rather than the repository or the world.
+    pub is_usage: bool,
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.cause)
+    }
+}
+
+impl std::error::Error for Problem {}
+
+pub fn problem(cause: impl Into<String>, remedy: impl Into<String>) -> anyhow::Error {
+    Problem { cause: cause.into(), remedy: remedy.into(), is_usage: false }.into()
+}
+
+pub fn usage(cause: impl Into<String>, remedy: impl Into<String>) -> anyhow::Error {
+    Problem { cause: cause.into(), remedy: remedy.into(), is_usage: true }.into()
+}
+
+/// The causes and the remedy as one piece of text, for logs and JSON.
+pub fn describe(error: &anyhow::Error) -> String {
+    match error.downcast_ref::<Problem>() {
+        Some(problem) => format!("{error:#}; {}", problem.remedy),
+        None => format!("{error:#}"),
+    }
+}

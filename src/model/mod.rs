@@ -1,0 +1,3 @@
+//! What `loops` stores, and its Markdown. Nothing here does I/O.
+
+pub mod money;
