@@ -1,0 +1,169 @@
+//! What to run, and how it ended.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::fs::File;
+use std::ops::ControlFlow;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use super::capture::Capture;
+use super::protocol::Request;
+use super::running::Running;
+use super::{Env, Output, Sandbox, signals};
+use crate::error::problem;
+
+pub struct Job<'a> {
+    pub argv: Vec<OsString>,
+    pub dir: &'a Path,
+    /// The whole environment; only `PWD` is added.
+    pub env: Env,
+    /// Written as the command reads it, then closed.
+    pub stdin: Vec<u8>,
+    pub deadline: Instant,
+    pub sandbox: Option<&'a Sandbox>,
+    /// A locked file that stays open until every descendant is dead, even if `loops` is killed.
+    /// The command does not inherit it.
+    pub hold: Option<&'a File>,
+    pub soft_stop: SoftStop,
+    /// Runs to its end although `loops` was or gets signalled, as saving the lane's work must.
+    pub survives_interrupt: bool,
+}
+
+/// The signal that asks the command to wind up before its whole tree is ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum SoftStop {
+    #[default]
+    Term,
+    Int,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stream {
+    Out,
+    Err,
+}
+
+/// Follows a job. `Break` stops it; what the command prints while it winds up still arrives.
+pub trait Observer {
+    fn output(&mut self, stream: Stream, bytes: &[u8]) -> ControlFlow<()>;
+
+    /// Called about every 200 ms.
+    fn tick(&mut self) -> ControlFlow<()> {
+        ControlFlow::Continue(())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Ending {
+    Exited(i32),
+    Signalled(i32),
+    TimedOut,
+    /// `loops` got INT, TERM or HUP.
+    Interrupted,
+    /// The observer asked for it.
+    Stopped,
+}
+
+impl Ending {
+    pub fn is_success(self) -> bool {
+        self == Self::Exited(0)
+    }
+}
+
+/// Reads on from the command's name: "`make` exited with status 2".
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Exited(code) => write!(f, "exited with status {code}"),
+            Self::Signalled(signal) => write!(f, "was killed by signal {signal}"),
+            Self::TimedOut => f.write_str("ran out of time"),
+            Self::Interrupted => f.write_str("was interrupted"),
+            Self::Stopped => f.write_str("was stopped"),
+        }
+    }
+}
+
+impl<'a> Job<'a> {
+    pub fn new(
+        argv: impl IntoIterator<Item = impl Into<OsString>>,
+        dir: &'a Path,
+        env: Env,
+        deadline: Instant,
+    ) -> Self {
+        Self {
+            argv: argv.into_iter().map(Into::into).collect(),
+            dir,
+            env,
+            stdin: Vec::new(),
+            deadline,
+            sandbox: None,
+            hold: None,
+            soft_stop: SoftStop::default(),
+            survives_interrupt: false,
+        }
+    }
+
+    pub fn shell(command: &str, dir: &'a Path, env: Env, deadline: Instant) -> Self {
+        Self::new(["sh", "-c", command], dir, env, deadline)
+    }
+
+    /// Returns when the command and all that it started are gone. Nothing starts after the
+    /// deadline or an interrupt.
+    pub fn stream(self, observer: &mut dyn Observer) -> Result<Ending> {
+        if self.is_interrupted() {
+            return Ok(Ending::Interrupted);
+        }
+        let request = self.request()?;
+        if request.time_left.is_zero() {
+            return Ok(Ending::TimedOut);
+        }
+        Running::start(&self, &request)?.follow(observer)
+    }
+
+    /// Keeps the first and the last `limit / 2` bytes of each stream.
+    pub fn capture(self, limit: usize) -> Result<Output> {
+        let mut capture = Capture::new(limit);
+        let ending = self.stream(&mut capture)?;
+        Ok(capture.finish(ending))
+    }
+
+    pub(super) fn is_interrupted(&self) -> bool {
+        !self.survives_interrupt && signals::interrupted()
+    }
+
+    fn request(&self) -> Result<Request> {
+        let dir = std::path::absolute(self.dir)?;
+        anyhow::ensure!(dir.is_dir(), "cannot run a command in {}: no such folder", dir.display());
+        let mut env = self.env.clone();
+        env.set("PWD", &dir);
+        Ok(Request {
+            program: self.program(&dir)?.into(),
+            argv: self.argv.clone(),
+            dir: dir.into(),
+            env: env.iter().map(|(name, value)| (name.into(), value.into())).collect(),
+            time_left: self.deadline.saturating_duration_since(Instant::now()),
+            soft_stop: self.soft_stop,
+            sandbox: self.sandbox.cloned(),
+        })
+    }
+
+    fn program(&self, dir: &Path) -> Result<PathBuf> {
+        let name = self.argv.first().context("the command is empty")?;
+        let found = if name.as_bytes().contains(&b'/') {
+            Some(dir.join(name)).filter(|path| path.exists())
+        } else {
+            name.to_str().and_then(|name| self.env.which(name))
+        };
+        found.ok_or_else(|| {
+            problem(
+                format!("the program `{}` was not found", name.display()),
+                "install it, or add its folder to PATH",
+            )
+        })
+    }
+}

@@ -1,0 +1,113 @@
+//! Confines what a command may write, and hides the user's credentials from it.
+
+mod caches;
+mod credentials;
+#[cfg(target_os = "linux")]
+mod landlock;
+#[cfg(any(test, not(target_os = "linux")))]
+mod seatbelt;
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+#[cfg(target_os = "linux")]
+use self::landlock as backend;
+#[cfg(not(target_os = "linux"))]
+use self::seatbelt as backend;
+use super::Env;
+use crate::error::problem;
+
+/// Whatever is not listed can be read and not written. Of two paths that both cover a file, the
+/// deeper one decides whether it can be read. Paths that do not exist at the start are skipped.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Sandbox {
+    pub writable: Vec<PathBuf>,
+    pub hidden: Vec<PathBuf>,
+    /// Exceptions inside hidden folders.
+    pub readable: Vec<PathBuf>,
+}
+
+impl Sandbox {
+    /// Hides the usual places for credentials.
+    pub fn new(writable: Vec<PathBuf>) -> Self {
+        Self { writable, hidden: credentials::places(&Env::inherited()), readable: Vec::new() }
+    }
+
+    pub(super) fn command(&self, program: &OsStr) -> Result<Command> {
+        backend::command(&self.resolved(), program)
+    }
+
+    /// The same rules on real paths.
+    fn resolved(&self) -> Self {
+        let real = |path: &PathBuf| fs_err::canonicalize(path).ok();
+        let roots: Vec<_> = self.writable.iter().filter_map(real).collect();
+        // An earlier command could have put a link in a writable folder, to widen the next grant.
+        let granted = |path: &PathBuf| {
+            let target = real(path)?;
+            let mut above = path.ancestors().skip(1).filter_map(|it| real(&it.to_owned()));
+            let leaves_root = |it: PathBuf| roots.contains(&it) && !target.starts_with(&it);
+            (!above.any(leaves_root)).then_some(target)
+        };
+        Self {
+            writable: self.writable.iter().filter_map(granted).collect(),
+            hidden: self.hidden.iter().filter_map(real).collect(),
+            readable: self.readable.iter().filter_map(granted).collect(),
+        }
+    }
+}
+
+/// Says which sandbox this machine has, and what it lacks.
+pub fn probe() -> Result<String> {
+    backend::probe()
+}
+
+/// Points temporary files at `tmp` and package caches at `cache`, and turns git's logins off.
+///
+/// Both folders are created. The sandbox must list them as writable, and nothing in them may be
+/// run outside it.
+pub fn prepare_env(env: &mut Env, tmp: &Path, cache: &Path) -> Result<()> {
+    fs_err::create_dir_all(tmp)?;
+    fs_err::create_dir_all(cache)?;
+    env.set("TMPDIR", tmp);
+    credentials::switch_off(env, tmp)?;
+    caches::redirect(env, cache)
+}
+
+fn unavailable(reason: &str) -> anyhow::Error {
+    problem(
+        format!("no sandbox is available: {reason}"),
+        "use a machine that has one, or set `sandbox = false` in .loops/config.toml to run \
+         agents with all of your rights",
+    )
+}
+
+/// Clears a path in a folder that sandboxed commands write, without following a link there.
+fn clear(path: &Path) -> std::io::Result<()> {
+    match fs_err::symlink_metadata(path) {
+        Ok(found) if found.is_dir() => fs_err::remove_dir_all(path),
+        Ok(_) => fs_err::remove_file(path),
+        Err(_) => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_link_out_of_a_writable_folder_grants_nothing() {
+        let scratch = tempfile::tempdir().unwrap();
+        let root = scratch.path().canonicalize().unwrap();
+        let lane = root.join("lane");
+        fs_err::create_dir_all(lane.join("build")).unwrap();
+        fs_err::os::unix::fs::symlink(&root, lane.join("out")).unwrap();
+
+        let writable = vec![lane.clone(), lane.join("build"), lane.join("out"), root.join("none")];
+        let resolved = Sandbox { writable, ..Sandbox::default() }.resolved();
+        assert_eq!(resolved.writable, [lane.clone(), lane.join("build")]);
+    }
+}
