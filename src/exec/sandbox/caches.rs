@@ -12,11 +12,10 @@ use fs_err::os::unix::fs::symlink;
 use super::clear;
 use crate::exec::Env;
 
-const REDIRECTED: [(&str, &str); 18] = [
+const REDIRECTED: [(&str, &str); 17] = [
     ("XDG_CACHE_HOME", "xdg"),
     ("CARGO_HOME", "cargo"),
     ("npm_config_cache", "npm"),
-    ("npm_config_devdir", "node-gyp"),
     ("pnpm_config_store_dir", "pnpm"),
     ("YARN_CACHE_FOLDER", "yarn"),
     ("YARN_GLOBAL_FOLDER", "yarn-global"),
