@@ -1,1 +1,4 @@
 //! Pure decisions.
+
+pub mod fence;
+pub mod secrets;
