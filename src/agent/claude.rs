@@ -1,0 +1,267 @@
+//! Claude Code.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::{
+    Call, Cli, Failure, Launch, UserEnv, home,
+    price::{Bill, Prices},
+    stored_login::LoginFile,
+    stream::{Dialect, Seen, count, dollars, items, text},
+};
+use crate::model::{agent::Tokens, money::Money};
+
+pub(super) const CLI: Cli = Cli {
+    keys: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"],
+    token: Some("CLAUDE_CODE_OAUTH_TOKEN"),
+    log_in: "claude auth login",
+    login_files,
+    prepare,
+    session_files: None,
+    recognises: |event| match text(&event["type"]) {
+        "system" => event["subtype"] == "init",
+        "assistant" => event["message"]["usage"].is_object(),
+        "result" => event["is_error"].is_boolean() || event["total_cost_usd"].is_number(),
+        _ => false,
+    },
+    dialect: || Box::<Stream>::default(),
+};
+
+pub(super) const USES_KEYCHAIN: bool = cfg!(target_os = "macos");
+const HOME_VARIABLE: &str = "CLAUDE_CONFIG_DIR";
+const PRIVATE_HOME: &str = "claude";
+const CREDENTIALS: &str = ".credentials.json";
+
+fn user_home(user_env: UserEnv) -> Option<PathBuf> {
+    home::user_folder(user_env, HOME_VARIABLE, ".claude")
+}
+
+fn login_files(user_env: UserEnv) -> Vec<LoginFile> {
+    let account_folder = home::user_folder(user_env, HOME_VARIABLE, "");
+    let mut files = LoginFile::list(user_home(user_env), PRIVATE_HOME, &[CREDENTIALS]);
+    files.extend(LoginFile::list(account_folder, PRIVATE_HOME, &[".claude.json"]));
+    files
+}
+
+fn prepare(call: &Call, launch: &mut Launch) -> Result<()> {
+    let user_home = user_home(call.user_env);
+    // A login in the keychain is filed under the home's path, so that home cannot move.
+    if !USES_KEYCHAIN || user_home.as_ref().is_some_and(|home| home.join(CREDENTIALS).exists()) {
+        let private = call.scratch.join(PRIVATE_HOME);
+        let folders =
+            ["agents", "commands", "hooks", "output-styles", "plugins", "rules", "skills"];
+        home::mirror(user_home.as_deref(), &private, &folders)?;
+        launch.set(HOME_VARIABLE, private);
+    } else if let Some(moved) = super::variable(call.user_env, HOME_VARIABLE) {
+        launch.set(HOME_VARIABLE, moved);
+    }
+    launch.inherit = &[
+        "ANTHROPIC_BASE_URL",
+        "ANTHROPIC_MODEL",
+        "ANTHROPIC_VERTEX_PROJECT_ID",
+        "AWS_REGION",
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
+        "CLAUDE_CODE_USE_BEDROCK",
+        "CLAUDE_CODE_USE_VERTEX",
+        "CLOUD_ML_REGION",
+        "USER",
+    ];
+    launch.stop_with_sigint = true;
+    launch.set("DISABLE_AUTOUPDATER", "1");
+    // A background task would keep the CLI alive after its answer.
+    launch.set("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1");
+    // By default even a bad key is retried for three minutes.
+    let retries = call.passed_value("CLAUDE_CODE_MAX_RETRIES");
+    launch.set("CLAUDE_CODE_MAX_RETRIES", retries.unwrap_or("3".into()));
+
+    // Only the partial messages carry true output counts before the result.
+    launch.args([
+        "-p",
+        "--output-format",
+        "stream-json",
+        "--verbose",
+        "--include-partial-messages",
+    ]);
+    // The mode that bypasses permissions is refused to root.
+    launch.args(["--permission-mode", "acceptEdits", "--permission-prompts", "none"]);
+    launch.option("--allowedTools", "Bash,Read,Edit,Write,WebFetch,WebSearch");
+    launch.option("--add-dir", call.run_dir);
+    launch.args(["--setting-sources", "user", "--strict-mcp-config", "--no-session-persistence"]);
+    let budget = call.budget.max(Money::from_micros(1));
+    launch.option("--max-budget-usd", f64::from(budget).to_string());
+    if let Some(command) = &call.edit_hook {
+        let hook = json!({
+            "matcher": "Edit|MultiEdit|Write|NotebookEdit",
+            "hooks": [{"type": "command", "command": command}],
+        });
+        launch.option("--settings", json!({"hooks": {"PreToolUse": [hook]}}).to_string());
+    }
+    Ok(())
+}
+
+/// The file that the tool call on the edit hook's stdin is about to change. It may hold `..`.
+pub fn edited_path(hook_stdin: &[u8]) -> Option<PathBuf> {
+    let call: Value = serde_json::from_slice(hook_stdin).ok()?;
+    let input = &call["tool_input"];
+    let path = input["file_path"].as_str().or(input["notebook_path"].as_str())?;
+    Some(Path::new(text(&call["cwd"])).join(path))
+}
+
+/// What the edit hook prints, with exit code 0, to refuse the edit and tell the model why.
+pub fn refusal(reason: &str) -> String {
+    json!({"hookSpecificOutput": {
+        "hookEventName": "PreToolUse",
+        "permissionDecision": "deny",
+        "permissionDecisionReason": reason,
+    }})
+    .to_string()
+}
+
+#[derive(Default)]
+struct Stream {
+    /// The response being streamed; its output count arrives last and alone.
+    message: Value,
+    /// How the last assistant message says that it failed.
+    error: String,
+    /// Details of the usage limit that turned the last request away.
+    limit: Option<Value>,
+}
+
+impl Dialect for Stream {
+    fn event(&mut self, event: &Value, seen: &mut Seen) {
+        match text(&event["type"]) {
+            "system" if event["subtype"] == "init" => seen.has_ended = false,
+            "system" if event["subtype"] == "permission_denied" => {
+                seen.refused(text(&event["tool_name"]));
+            }
+            "stream_event" => self.partial(&event["event"], seen),
+            "assistant" => self.assistant(event, seen),
+            "rate_limit_event" => {
+                let info = &event["rate_limit_info"];
+                let blocks = info["status"] == "rejected" && info["isUsingOverage"] != true;
+                self.limit = blocks.then(|| info.clone());
+            }
+            "result" => self.result(event, seen),
+            _ => {}
+        }
+    }
+}
+
+impl Stream {
+    fn partial(&mut self, event: &Value, seen: &mut Seen) {
+        match text(&event["type"]) {
+            "message_start" => self.message = event["message"].clone(),
+            "message_delta" => {
+                if let Some(output) = self.message.pointer_mut("/usage/output_tokens") {
+                    *output = count(&event["usage"]["output_tokens"]).into();
+                }
+            }
+            _ => return,
+        }
+        meter(&self.message, seen);
+    }
+
+    fn assistant(&mut self, event: &Value, seen: &mut Seen) {
+        text(&event["error"]).clone_into(&mut self.error);
+        if !self.error.is_empty() {
+            return;
+        }
+        meter(&event["message"], seen);
+        for block in items(&event["message"]["content"]) {
+            match text(&block["type"]) {
+                "text" if event["parent_tool_use_id"].is_null() => seen.said(text(&block["text"])),
+                "tool_use" => seen.used(text(&block["name"]), &block["input"]),
+                _ => {}
+            }
+        }
+    }
+
+    fn result(&self, result: &Value, seen: &mut Seen) {
+        // Each result of one session includes the cost of those before it.
+        seen.totals.record(Some(text(&result["session_id"])), total(result, &seen.prices));
+        for denial in items(&result["permission_denials"]) {
+            seen.refused(text(&denial["tool_name"]));
+        }
+        // The subtype is `success` on API errors too.
+        if result["is_error"] == true || text(&result["subtype"]).starts_with("error") {
+            seen.end(Some(self.failure(result)));
+        } else {
+            seen.said(text(&result["result"]));
+            seen.end(None);
+        }
+    }
+
+    fn failure(&self, result: &Value) -> Failure {
+        let message = [&result["result"], &result["errors"][0], &result["terminal_reason"]]
+            .map(text)
+            .into_iter()
+            .find(|message| !message.is_empty())
+            .unwrap_or("claude reported an error");
+        if result["subtype"] == "error_max_budget_usd" {
+            return Failure::Budget;
+        }
+        if self.limit.is_some() || result["api_error"] == "usage_limit_reached" {
+            let seconds = self.limit.as_ref().and_then(|limit| limit["resetsAt"].as_i64());
+            let resets = seconds.and_then(|seconds| Timestamp::from_second(seconds).ok());
+            return Failure::UsageLimit { resets, message: message.into() };
+        }
+        match self.error.as_str() {
+            "authentication_failed" => Failure::no_login(&CLI, message),
+            "billing_error" => Failure::no_credit(message),
+            "server_error" => Failure::Passing(message.into()),
+            _ => Failure::classify(&CLI, result["api_error_status"].as_u64(), message),
+        }
+    }
+}
+
+fn meter(message: &Value, seen: &mut Seen) {
+    let bill = seen.prices.bill(message["model"].as_str(), tokens(&message["usage"]));
+    seen.responses.record(message["id"].as_str(), bill);
+    seen.has_ended = false;
+}
+
+fn tokens(usage: &Value) -> Tokens {
+    let either = |snake: &str, camel: &str| count(&usage[snake]).max(count(&usage[camel]));
+    Tokens {
+        input: either("input_tokens", "inputTokens"),
+        output: either("output_tokens", "outputTokens"),
+        cache_read: either("cache_read_input_tokens", "cacheReadInputTokens"),
+        cache_write: either("cache_creation_input_tokens", "cacheCreationInputTokens"),
+    }
+}
+
+fn total(result: &Value, prices: &Prices) -> Bill {
+    let models = || result["modelUsage"].as_object().into_iter().flatten();
+    // For a model that it does not know, the CLI reports what its default model would have cost.
+    let is_guess = |usage: &Value| usage["costBasis"] == "unknown";
+    if models().any(|(_, usage)| is_guess(usage)) {
+        let bills = models().map(|(model, usage)| match dollars(&usage["costUSD"]) {
+            Some(dollars) if !is_guess(usage) => Bill::priced(dollars, tokens(usage)),
+            _ => prices.bill(Some(model), tokens(usage)),
+        });
+        return bills.sum();
+    }
+    // `usage` leaves out subagents.
+    let by_model = models().map(|(_, usage)| tokens(usage)).reduce(std::ops::Add::add);
+    let all = by_model.unwrap_or_else(|| tokens(&result["usage"]));
+    dollars(&result["total_cost_usd"])
+        .map_or_else(|| prices.bill(None, all), |dollars| Bill::priced(dollars, all))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_edited_path_is_taken_from_the_tool_call() {
+        let path = |input: Value| {
+            edited_path(json!({"cwd": "/lane", "tool_input": input}).to_string().as_bytes())
+        };
+        assert_eq!(path(json!({"file_path": "/other/a"})), Some("/other/a".into()));
+        assert_eq!(path(json!({"notebook_path": "b.ipynb"})), Some("/lane/b.ipynb".into()));
+        assert_eq!(path(json!({"command": "ls"})), None);
+    }
+}

@@ -1,0 +1,148 @@
+//! The Codex CLI.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use jiff::{Timestamp, ToSpan, ZonedDateTime, civil};
+use serde_json::Value;
+
+use super::{
+    Call, Cli, Failure, Launch, UserEnv, home,
+    stored_login::LoginFile,
+    stream::{Dialect, Seen, count, text, without_cache},
+};
+use crate::model::agent::Tokens;
+
+pub(super) const CLI: Cli = Cli {
+    keys: &["CODEX_API_KEY", "OPENAI_API_KEY"],
+    token: None,
+    log_in: "codex login",
+    login_files: |user_env| {
+        LoginFile::list(user_home(user_env), PRIVATE_HOME, &["auth.json", ".env"])
+    },
+    prepare,
+    session_files: Some("codex/sessions"),
+    recognises: |event| {
+        matches!(
+            text(&event["type"]),
+            "thread.started" | "item.completed" | "turn.completed" | "turn.failed"
+        )
+    },
+    dialect: || Box::new(Stream),
+};
+
+const PRIVATE_HOME: &str = "codex";
+
+fn user_home(user_env: UserEnv) -> Option<PathBuf> {
+    home::user_folder(user_env, "CODEX_HOME", ".codex")
+}
+
+fn prepare(call: &Call, launch: &mut Launch) -> Result<()> {
+    let private = call.scratch.join(PRIVATE_HOME);
+    let folders = ["agents", "prompts", "rules", "skills"];
+    home::mirror(user_home(call.user_env).as_deref(), &private, &folders)?;
+    launch.set("CODEX_HOME", private);
+    // The reset of a usage limit is printed in local time.
+    launch.inherit = &["CODEX_CA_CERTIFICATE", "TZ"];
+    // Codex ignores the variable that most people have.
+    if let Some(key) = CLI.keys.iter().find_map(|name| call.passed_value(name)) {
+        launch.set("CODEX_API_KEY", key);
+    }
+
+    // Its own sandbox cannot start inside ours.
+    launch.args(["exec", "--json", "--sandbox", "danger-full-access", "--skip-git-repo-check"]);
+    launch.option("-c", "approval_policy=\"never\"");
+    // Unlike `--disable`, this is no error in a version without the feature.
+    launch.option("-c", "features.unbounded_connection_retries=false");
+    // A worktree would inherit the trust that the user gave to the repository.
+    let workdir = Value::from(fs_err::canonicalize(call.workdir)?.to_string_lossy());
+    launch.option("-c", format!("projects={{{workdir}={{trust_level=\"untrusted\"}}}}"));
+    Ok(())
+}
+
+struct Stream;
+
+impl Dialect for Stream {
+    fn event(&mut self, event: &Value, seen: &mut Seen) {
+        // `error` events are left alone: runs that succeed have them too.
+        match text(&event["type"]) {
+            "turn.started" => seen.has_ended = false,
+            "item.started" | "item.completed" => item(&event["item"], seen),
+            "turn.completed" => {
+                seen.totals.record(None, seen.prices.bill(None, tokens(&event["usage"])));
+                seen.end(None);
+            }
+            "turn.failed" => seen.end(Some(failure(text(&event["error"]["message"])))),
+            _ => {}
+        }
+    }
+
+    fn record(&mut self, record: &Value, seen: &mut Seen) {
+        if record["type"] == "token_usage_record" {
+            let response = &record["payload"];
+            let bill = seen.prices.bill(response["model"].as_str(), tokens(&response["usage"]));
+            seen.recorded.record(response["response_id"].as_str(), bill);
+        }
+    }
+}
+
+fn item(item: &Value, seen: &mut Seen) {
+    match text(&item["type"]) {
+        "error" => {}
+        "agent_message" => seen.said(text(&item["text"])),
+        "command_execution" if item["status"] == "declined" => seen.refused("shell"),
+        "command_execution" => seen.used("shell", item),
+        "file_change" => seen.used("edit", &item["changes"][0]),
+        kind => seen.used(kind, item),
+    }
+}
+
+fn tokens(usage: &Value) -> Tokens {
+    without_cache(Tokens {
+        input: count(&usage["input_tokens"]),
+        output: count(&usage["output_tokens"]),
+        cache_read: count(&usage["cached_input_tokens"]),
+        cache_write: count(&usage["cache_write_input_tokens"]),
+    })
+}
+
+fn failure(message: &str) -> Failure {
+    match Failure::classify(&CLI, None, message) {
+        _ if message == "budget reached" => Failure::Budget,
+        _ if message.starts_with("Quota exceeded") => Failure::no_credit(message),
+        Failure::UsageLimit { message, .. } => {
+            Failure::UsageLimit { resets: reset_time(&message, &ZonedDateTime::now()), message }
+        }
+        failure => failure,
+    }
+}
+
+/// Reads "try again at 5:46 PM." (today) or "try again at Mar 17th, 2030 5:46 PM."
+fn reset_time(message: &str, now: &ZonedDateTime) -> Option<Timestamp> {
+    let when = message.split_once("ry again at ")?.1.split('.').next()?;
+    let local = match when.split_once(", ") {
+        Some((day, rest)) => {
+            let day = day.trim_end_matches(char::is_alphabetic);
+            civil::DateTime::strptime("%b %d %Y %I:%M %p", format!("{day} {rest}")).ok()?
+        }
+        None => {
+            civil::DateTime::from_parts(now.date(), civil::Time::strptime("%I:%M %p", when).ok()?)
+        }
+    };
+    // The seconds were cut off.
+    local.to_zoned_datetime(now.time_zone().clone()).ok()?.timestamp().checked_add(1.minute()).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reset_times_are_local_and_rounded_up() {
+        let now = "2030-03-01T09:00+02:00[+02:00]".parse().unwrap();
+        let read = |message| reset_time(message, &now).map(|time| time.to_string());
+        assert_eq!(read("Try again at 5:46 PM.").unwrap(), "2030-03-01T15:47:00Z");
+        assert_eq!(read("or try again at Apr 2nd, 2030 1:05 AM.").unwrap(), "2030-04-01T23:06:00Z");
+        assert_eq!(read("Try again later."), None);
+    }
+}

@@ -1,0 +1,15 @@
+//! Any shell command as an agent.
+
+use serde_json::Value;
+
+use super::{Cli, Launch};
+use crate::model::agent::Preset;
+
+pub(super) fn launch(line: &str) -> Launch {
+    Launch { argv: ["sh", "-c", line].map(Into::into).into(), ..Launch::default() }
+}
+
+/// The CLI that a wrapper script has started, going by an event that it printed.
+pub(super) fn wrapped_cli(event: &Value) -> Option<&'static Cli> {
+    Preset::ALL.into_iter().map(Cli::of).find(|cli| (cli.recognises)(event))
+}

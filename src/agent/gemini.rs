@@ -1,0 +1,165 @@
+//! The Gemini CLI.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::{
+    Call, Cli, Failure, Launch, UserEnv, home,
+    lines::headline,
+    price::{Bill, Prices},
+    stored_login::LoginFile,
+    stream::{Dialect, Seen, count, text, without_cache},
+};
+use crate::model::agent::Tokens;
+
+pub(super) const CLI: Cli = Cli {
+    keys: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
+    token: None,
+    log_in: "gemini",
+    login_files: |user_env| {
+        LoginFile::list(user_home(user_env), PRIVATE_HOME, &["oauth_creds.json", ".env"])
+    },
+    prepare,
+    session_files: Some(".gemini/tmp"),
+    recognises: |event| match text(&event["type"]) {
+        "init" => event["session_id"].is_string() && event["model"].is_string(),
+        "result" => event["status"].is_string() && event["stats"].is_object(),
+        _ => false,
+    },
+    dialect: || Box::<Stream>::default(),
+};
+
+const PRIVATE_HOME: &str = ".gemini";
+const LONGEST_MESSAGE: usize = 1 << 20;
+
+fn user_home(user_env: UserEnv) -> Option<PathBuf> {
+    Some(home::user_folder(user_env, "GEMINI_CLI_HOME", "")?.join(".gemini"))
+}
+
+fn prepare(call: &Call, launch: &mut Launch) -> Result<()> {
+    let private = call.scratch.join(PRIVATE_HOME);
+    let folders = ["agents", "commands", "extensions", "policies", "skills"];
+    home::mirror(user_home(call.user_env).as_deref(), &private, &folders)?;
+    // A folder on this list has its own settings and hooks loaded; `--skip-trust` alone does not.
+    fs_err::write(private.join("trustedFolders.json"), "{}")?;
+    if call.passed_value("GEMINI_API_KEY").is_some() {
+        select_api_key(&private.join("settings.json"))?;
+    }
+    launch.set("GEMINI_CLI_HOME", call.scratch);
+    launch.inherit = &[
+        "GEMINI_MODEL",
+        "GOOGLE_CLOUD_LOCATION",
+        "GOOGLE_CLOUD_PROJECT",
+        "GOOGLE_GEMINI_BASE_URL",
+        "GOOGLE_GENAI_USE_VERTEXAI",
+    ];
+    launch.args(["--output-format", "stream-json", "--skip-trust"]);
+    launch.option("--include-directories", call.run_dir);
+    launch.option("--approval-mode", "yolo");
+    Ok(())
+}
+
+/// The CLI uses a key only if its settings say so. Settings with comments are left as they are.
+fn select_api_key(path: &Path) -> Result<()> {
+    let written = if path.exists() { fs_err::read(path)? } else { b"{}".into() };
+    let Ok(mut settings) = serde_json::from_slice::<Value>(&written) else { return Ok(()) };
+    let auth = ["security", "auth"].into_iter().try_fold(&mut settings, |table, key| {
+        Some(table.as_object_mut()?.entry(key).or_insert(json!({})))
+    });
+    if let Some(auth) = auth.and_then(Value::as_object_mut) {
+        auth.insert("selectedType".into(), "gemini-api-key".into());
+    }
+    Ok(fs_err::write(path, settings.to_string())?)
+}
+
+#[derive(Default)]
+struct Stream {
+    last_tool: String,
+}
+
+impl Dialect for Stream {
+    fn event(&mut self, event: &Value, seen: &mut Seen) {
+        match text(&event["type"]) {
+            "init" => seen.has_ended = false,
+            "message" if event["role"] == "assistant" && seen.text.len() < LONGEST_MESSAGE => {
+                seen.text.push_str(text(&event["content"]));
+                seen.activity = Some(headline(&seen.text));
+            }
+            "tool_use" => {
+                text(&event["tool_name"]).clone_into(&mut self.last_tool);
+                seen.used(&self.last_tool, &event["parameters"]);
+                seen.text.clear();
+            }
+            "tool_result" if is_refusal(&event["error"]) => {
+                let named = text(&event["tool_id"]).split_once("__").map(|(tool, _)| tool);
+                seen.refused(named.unwrap_or(&self.last_tool));
+            }
+            "result" => {
+                seen.totals.record(None, total(&event["stats"], &seen.prices));
+                seen.end((event["status"] != "success").then(|| failure(&event["error"])));
+            }
+            _ => {}
+        }
+    }
+
+    fn record(&mut self, record: &Value, seen: &mut Seen) {
+        if record["type"] == "gemini" {
+            let usage = &record["tokens"];
+            let tokens =
+                tokens(&usage["input"], &usage["cached"], &usage["output"], &usage["total"]);
+            let bill = seen.prices.bill(record["model"].as_str(), tokens);
+            seen.recorded.record(record["id"].as_str(), bill);
+        }
+    }
+
+    fn exited(&mut self, code: i32, stderr: &str, seen: &mut Seen) {
+        // After an API error the exit code is the HTTP status, modulo 256.
+        let status = [401, 403, 404, 429, 500, 502, 503, 504, 529]
+            .into_iter()
+            .find(|status| u64::try_from(code) == Ok(status % 256));
+        seen.failure = match (seen.failure.take(), code) {
+            (Some(Failure::Other(message)), _) => Some(Failure::classify(&CLI, status, &message)),
+            (None, 41) => Some(Failure::no_login(&CLI, stderr)),
+            (None, 52 | 55) => Some(Failure::setup(stderr, "check gemini's settings and flags")),
+            (failure, _) => failure,
+        };
+    }
+}
+
+fn is_refusal(error: &Value) -> bool {
+    ["tool_not_registered", "policy_violation", "path_not_in_workspace"]
+        .contains(&text(&error["type"]))
+}
+
+fn failure(error: &Value) -> Failure {
+    let message = error["message"].as_str().unwrap_or("gemini reported an error");
+    if error["type"] == "TerminalQuotaError" {
+        Failure::UsageLimit { resets: None, message: message.into() }
+    } else {
+        Failure::classify(&CLI, None, message)
+    }
+}
+
+fn total(stats: &Value, prices: &Prices) -> Bill {
+    let bill = |model: Option<&str>, usage: &Value| {
+        let [input, cached, output, all] =
+            ["input_tokens", "cached", "output_tokens", "total_tokens"].map(|field| &usage[field]);
+        prices.bill(model, tokens(input, cached, output, all))
+    };
+    match stats["models"].as_object() {
+        Some(models) => models.iter().map(|(model, usage)| bill(Some(model), usage)).sum(),
+        None => bill(None, stats),
+    }
+}
+
+/// Thinking is billed as output, but shows only in the total.
+fn tokens(input: &Value, cached: &Value, output: &Value, total: &Value) -> Tokens {
+    without_cache(Tokens {
+        input: count(input),
+        output: count(output).max(count(total).saturating_sub(count(input))),
+        cache_read: count(cached),
+        cache_write: 0,
+    })
+}

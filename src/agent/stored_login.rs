@@ -1,0 +1,256 @@
+//! Lends a stored login to an agent, and takes refreshed tokens back. A refresh may revoke the old
+//! token, so losing the new one would log the user out.
+
+use std::{
+    io::{Read, Write},
+    mem::discriminant,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Map, Value};
+
+use super::{Secret, home};
+
+const LARGEST_LOGIN: u64 = 1 << 20;
+/// Shorter values are placeholders, and redacting them would garble ordinary text.
+const SHORTEST_SECRET: usize = 12;
+const MOST_REFRESHED_SECRETS: usize = 64;
+
+// Field names in lower case without underscores, which covers the spellings of all four CLIs.
+const TOKENS: [&str; 5] = ["accesstoken", "refreshtoken", "idtoken", "access", "refresh"];
+const KEYS: [&str; 2] = ["openaiapikey", "primaryapikey"];
+const DATES: [&str; 5] =
+    ["expiresat", "refreshtokenexpiresat", "expirydate", "expires", "lastrefresh"];
+const ACCOUNT: [&str; 5] = ["accountid", "accountuuid", "organizationuuid", "authmode", "type"];
+
+fn is_one_of(field: &str, names: &[&str]) -> bool {
+    names.contains(&field.to_ascii_lowercase().replace('_', "").as_str())
+}
+
+/// A file of the user's that may hold a login, as JSON or as `NAME=value` lines.
+pub(super) struct LoginFile {
+    pub path: PathBuf,
+    /// Where the CLI will look for it, under the scratch folder.
+    copy: PathBuf,
+}
+
+impl LoginFile {
+    pub fn list(folder: Option<PathBuf>, private: &str, names: &[&str]) -> Vec<Self> {
+        let Some(folder) = folder else { return Vec::new() };
+        let file = |name| Self { path: folder.join(name), copy: Path::new(private).join(name) };
+        names.iter().map(file).collect()
+    }
+
+    pub fn secrets(&self) -> Vec<Secret> {
+        secrets_in(&fs_err::read(&self.path).unwrap_or_default())
+    }
+
+    pub fn lend(self, scratch: &Path) -> Result<Option<Loan>> {
+        if !self.path.is_file() {
+            return Ok(None);
+        }
+        let (original, copy) = (fs_err::read(&self.path)?, scratch.join(self.copy));
+        home::create_private(copy.parent().unwrap_or(scratch))?;
+        replace(&copy, &original)?;
+        // Saving to the target keeps a link into the user's dotfiles intact.
+        let path = fs_err::canonicalize(self.path)?;
+        let last_copy = original.clone();
+        Ok(Some(Loan { path, copy, original, last_copy, secrets: Vec::new(), warning: None }))
+    }
+}
+
+pub(super) struct Loan {
+    path: PathBuf,
+    copy: PathBuf,
+    /// What the user's file holds, unless someone else has changed it.
+    original: Vec<u8>,
+    last_copy: Vec<u8>,
+    /// The tokens of every refresh seen.
+    pub secrets: Vec<Secret>,
+    pub warning: Option<String>,
+}
+
+impl Loan {
+    pub fn save_refresh(&mut self) {
+        let Some(file) = home::open_untrusted(&self.copy) else { return };
+        let mut copy = Vec::new();
+        if file.take(LARGEST_LOGIN).read_to_end(&mut copy).is_err() || copy == self.last_copy {
+            return;
+        }
+        if let Err(error) = self.save_tokens(&copy) {
+            self.warning = Some(format!("the agent's refreshed login was not saved: {error:#}"));
+        }
+        self.last_copy = copy;
+    }
+
+    fn save_tokens(&mut self, copy: &[u8]) -> Result<()> {
+        let parse = |bytes| serde_json::from_slice::<Map<String, Value>>(bytes).ok();
+        let (Some(before), Some(theirs)) = (parse(&self.original), parse(copy)) else {
+            return Ok(());
+        };
+        let mut after = before.clone();
+        let is_same_account = take_tokens(&mut after, &theirs);
+        if after == before {
+            return Ok(());
+        }
+        let updated = serde_json::to_vec_pretty(&after)?;
+        if self.secrets.len() < MOST_REFRESHED_SECRETS {
+            self.secrets.extend(secrets_in(&updated));
+        }
+        ensure!(is_same_account, "it is for another account");
+        ensure!(fs_err::read(&self.path)? == self.original, "yours changed in the meantime");
+        replace(&self.path, &updated)?;
+        self.original = updated;
+        Ok(())
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        self.save_refresh();
+    }
+}
+
+/// Updates the tokens and their dates that `ours` already has, so that nothing else the agent wrote
+/// can reach the user's file. Says whether both name the same account.
+fn take_tokens(ours: &mut Map<String, Value>, theirs: &Map<String, Value>) -> bool {
+    let holds_token = ours.keys().any(|field| is_one_of(field, &TOKENS));
+    let mut is_same_account = true;
+    for (field, value) in ours {
+        let new = theirs.get(field).unwrap_or(&Value::Null);
+        if let (Some(ours), Some(theirs)) = (value.as_object_mut(), new.as_object()) {
+            is_same_account &= take_tokens(ours, theirs);
+        } else if is_one_of(field, &ACCOUNT) {
+            is_same_account &= value.is_null() || value == new;
+        } else if (is_one_of(field, &TOKENS) || is_one_of(field, &DATES))
+            && (holds_token || field == "last_refresh")
+            && discriminant(value) == discriminant(new)
+            && (new.as_str().is_some_and(|text| !text.is_empty()) || new.as_u64() > Some(0))
+        {
+            value.clone_from(new);
+        }
+    }
+    is_same_account
+}
+
+fn secrets_in(file: &[u8]) -> Vec<Secret> {
+    let mut secrets = match serde_json::from_slice(file) {
+        Ok(fields) => json_secrets(&fields),
+        Err(_) => String::from_utf8_lossy(file).lines().filter_map(dotenv_secret).collect(),
+    };
+    secrets.retain(|(_, value)| value.len() >= SHORTEST_SECRET);
+    secrets
+}
+
+fn json_secrets(fields: &Map<String, Value>) -> Vec<Secret> {
+    // A field with so common a name is a secret only in one of opencode's logins.
+    let is_login = fields.get("type").is_some_and(|kind| kind == "api" || kind == "wellknown");
+    let is_secret = |field: &str| {
+        is_one_of(field, &TOKENS)
+            || is_one_of(field, &KEYS)
+            || (is_login && is_one_of(field, &["key", "token"]))
+    };
+    let in_field = |(field, value): (&String, &Value)| match value {
+        Value::Object(inner) => json_secrets(inner),
+        Value::String(text) if is_secret(field) => {
+            vec![(field.clone(), text.clone())]
+        }
+        _ => Vec::new(),
+    };
+    fields.iter().flat_map(in_field).collect()
+}
+
+fn dotenv_secret(line: &str) -> Option<Secret> {
+    let (name, value) = line.split_once('=')?;
+    let name = name.split_whitespace().last()?;
+    let value = value.split_whitespace().next()?.trim_matches(['"', '\'']);
+    let is_secret = ["KEY", "TOKEN", "SECRET"].iter().any(|ending| name.ends_with(ending));
+    is_secret.then(|| (name.to_owned(), value.to_owned()))
+}
+
+/// Replaces the file in one step. A temporary file has mode 600.
+fn replace(path: &Path, contents: &[u8]) -> Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(path.parent().context("no parent folder")?)?;
+    file.write_all(contents)?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use serde_json::json;
+    use tempfile::TempDir;
+
+    use super::*;
+
+    fn login(account: &str, token: &str) -> Value {
+        json!({"url": "kept", "tokens": {"account_id": account, "refresh_token": token}})
+    }
+
+    fn lend() -> (TempDir, Loan) {
+        let root = TempDir::new().unwrap();
+        fs_err::write(root.path().join("auth.json"), login("me", "old").to_string()).unwrap();
+        let file = LoginFile::list(Some(root.path().into()), "private", &["auth.json"]).remove(0);
+        let loan = file.lend(root.path()).unwrap().unwrap();
+        (root, loan)
+    }
+
+    fn users_login(root: &TempDir) -> Value {
+        serde_json::from_slice(&fs_err::read(root.path().join("auth.json")).unwrap()).unwrap()
+    }
+
+    #[test]
+    fn only_tokens_come_back_even_without_a_finish() {
+        let (root, loan) = lend();
+        let mut refreshed = login("me", "new");
+        refreshed["url"] = "changed".into();
+        refreshed["added"] = true.into();
+        fs_err::write(&loan.copy, refreshed.to_string()).unwrap();
+        drop(loan);
+        assert_eq!(users_login(&root), login("me", "new"));
+        let mode = fs_err::metadata(root.path().join("auth.json")).unwrap().permissions().mode();
+        assert_eq!(mode & 0o777, 0o600);
+    }
+
+    #[test]
+    fn another_account_a_logout_or_a_broken_file_changes_nothing() {
+        for copy in [login("other", "new"), login("me", ""), json!({}), json!("text")] {
+            let (root, mut loan) = lend();
+            fs_err::write(&loan.copy, copy.to_string()).unwrap();
+            loan.save_refresh();
+            assert_eq!(users_login(&root), login("me", "old"), "{copy}");
+        }
+    }
+
+    #[test]
+    fn a_link_in_place_of_the_copy_is_not_followed() {
+        let (root, mut loan) = lend();
+        let elsewhere = root.path().join("elsewhere");
+        fs_err::write(&elsewhere, login("me", "new").to_string()).unwrap();
+        fs_err::remove_file(&loan.copy).unwrap();
+        fs_err::os::unix::fs::symlink(elsewhere, &loan.copy).unwrap();
+        loan.save_refresh();
+        assert_eq!(users_login(&root), login("me", "old"));
+    }
+
+    #[test]
+    fn the_users_own_change_wins_and_the_new_token_is_still_a_secret() {
+        let (root, mut loan) = lend();
+        fs_err::write(&loan.path, login("me", "theirs").to_string()).unwrap();
+        fs_err::write(&loan.copy, login("me", "a-refreshed-token").to_string()).unwrap();
+        loan.save_refresh();
+        assert_eq!(users_login(&root), login("me", "theirs"));
+        assert!(loan.warning.as_ref().unwrap().contains("in the meantime"));
+        assert_eq!(loan.secrets, [("refresh_token".into(), "a-refreshed-token".into())]);
+    }
+
+    #[test]
+    fn keys_in_a_dotenv_file_are_secrets() {
+        let found = secrets_in(b"PROJECT=a-long-project-name\nexport MY_KEY='0123456789abc'\n");
+        assert_eq!(found, [("MY_KEY".into(), "0123456789abc".into())]);
+    }
+}

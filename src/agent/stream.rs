@@ -1,0 +1,117 @@
+//! What the events of any CLI boil down to.
+
+use serde_json::Value;
+
+use super::{
+    Failure,
+    lines::headline,
+    price::{Bill, Meter, Prices},
+};
+use crate::model::{agent::Tokens, money::Money};
+
+const MOST_DENIED: usize = 32;
+
+/// Reads one CLI's events. Unknown events and missing fields are skipped: the formats keep growing.
+pub(super) trait Dialect: Send {
+    fn event(&mut self, event: &Value, seen: &mut Seen);
+
+    /// A record from the CLI's session files.
+    fn record(&mut self, _record: &Value, _seen: &mut Seen) {}
+
+    /// For a CLI whose exit code says more than its events.
+    fn exited(&mut self, _code: i32, _stderr: &str, _seen: &mut Seen) {}
+}
+
+pub(super) struct Seen {
+    pub prices: Prices,
+    pub text: String,
+    /// Set once the model has said or done something.
+    pub activity: Option<String>,
+    pub denied: Vec<String>,
+    pub failure: Option<Failure>,
+    /// The CLI has printed its closing event, and started nothing since.
+    pub has_ended: bool,
+    /// Usage from the stream, response by response.
+    pub responses: Meter,
+    /// Usage from closing events.
+    pub totals: Meter,
+    /// Usage from session files.
+    pub recorded: Meter,
+}
+
+impl Seen {
+    pub fn new(prices: Prices) -> Self {
+        Self {
+            prices,
+            text: String::new(),
+            activity: None,
+            denied: Vec::new(),
+            failure: None,
+            has_ended: false,
+            responses: Meter::default(),
+            totals: Meter::default(),
+            recorded: Meter::default(),
+        }
+    }
+
+    pub fn said(&mut self, message: &str) {
+        message.clone_into(&mut self.text);
+        self.activity = Some(headline(message));
+    }
+
+    pub fn used(&mut self, tool: &str, input: &Value) {
+        let subject = ["command", "file_path", "filePath", "path", "pattern", "query", "url"]
+            .into_iter()
+            .find_map(|field| input[field].as_str());
+        self.activity = Some(headline(&format!("{tool} {}", subject.unwrap_or_default())));
+    }
+
+    pub fn refused(&mut self, tool: &str) {
+        let tool = headline(tool);
+        if self.denied.len() < MOST_DENIED && !self.denied.contains(&tool) {
+            self.denied.push(tool);
+        }
+    }
+
+    pub fn end(&mut self, failure: Option<Failure>) {
+        self.has_ended = true;
+        self.failure = failure;
+    }
+
+    /// The fullest account of usage so far.
+    pub fn bill(&self) -> Bill {
+        let (responses, totals) = (self.responses.total(), self.totals.total());
+        let totals_are_final = self.has_ended && !totals.is_blank();
+        let printed = if totals_are_final || totals.estimate() > responses.estimate() {
+            totals
+        } else {
+            responses
+        };
+        // Session files name the model and include subagents.
+        let recorded = self.recorded.total();
+        let is_fuller = !recorded.is_blank() && recorded.tokens.total() >= printed.tokens.total();
+        if is_fuller { recorded } else { printed }
+    }
+}
+
+pub(super) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub(super) fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub(super) fn count(value: &Value) -> u64 {
+    value.as_u64().unwrap_or_default()
+}
+
+pub(super) fn dollars(value: &Value) -> Option<Money> {
+    value.as_f64()?.try_into().ok()
+}
+
+/// For the CLIs whose input count includes the cache.
+pub(super) fn without_cache(tokens: Tokens) -> Tokens {
+    let input = tokens.input.saturating_sub(tokens.cache_read).saturating_sub(tokens.cache_write);
+    Tokens { input, ..tokens }
+}

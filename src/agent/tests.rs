@@ -1,0 +1,261 @@
+//! Whole calls, replayed from recorded output.
+
+use serde_json::json;
+use tempfile::TempDir;
+
+use super::*;
+use crate::model::agent::AgentSpec;
+
+const WRAPPER: &str = "{ run = './wrapper' }";
+
+struct Fixture {
+    root: TempDir,
+    agent: Agent,
+    prices: BTreeMap<String, Price>,
+    variables: BTreeMap<&'static str, OsString>,
+}
+
+impl Fixture {
+    fn new(spec: &str) -> Self {
+        let specs: BTreeMap<String, AgentSpec> = toml::from_str(&format!("a = {spec}")).unwrap();
+        let agent = specs["a"].resolve(&BTreeMap::new()).unwrap();
+        let root = TempDir::new().unwrap();
+        let variables = BTreeMap::from([("HOME", root.path().join("home").into())]);
+        Self { root, agent, prices: BTreeMap::new(), variables }
+    }
+
+    fn write(&self, path: &str, contents: &str) {
+        let path = self.root.path().join(path);
+        fs_err::create_dir_all(path.parent().unwrap()).unwrap();
+        fs_err::write(path, contents).unwrap();
+    }
+
+    fn start(&self) -> (Launch, Box<dyn Session>) {
+        let call = Call {
+            agent: &self.agent,
+            workdir: self.root.path(),
+            run_dir: self.root.path(),
+            scratch: &self.root.path().join("scratch"),
+            user_env: &|name| self.variables.get(name).cloned(),
+            passed: &[],
+            budget: Money::from_dollars(1),
+            edit_hook: None,
+            prices: &self.prices,
+        };
+        start(&call).unwrap()
+    }
+
+    fn replay(&self, stdout: &str, stderr: &str, exit_code: Option<i32>) -> Reply {
+        let mut session = self.start().1;
+        stdout.as_bytes().chunks(37).for_each(|chunk| session.stdout(chunk));
+        session.stderr(stderr.as_bytes());
+        session.finish(exit_code)
+    }
+
+    fn login(&self, passed: &[String]) -> Login {
+        login(&self.agent, &|name| self.variables.get(name).cloned(), passed)
+    }
+}
+
+fn recorded(name: &str) -> String {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/streams");
+    fs_err::read_to_string(folder.join(format!("{name}.jsonl"))).unwrap()
+}
+
+fn without_last_line(stream: &str) -> &str {
+    stream.trim_end().rsplit_once('\n').unwrap().0
+}
+
+fn known(micros: u64) -> Cost {
+    Cost::Known(Money::from_micros(micros))
+}
+
+#[test]
+fn every_stream_is_read_from_its_preset_and_from_a_wrapper() {
+    let tokens = Tokens { input: 3000, output: 600, cache_read: 1500, cache_write: 0 };
+    for (cli, micros) in
+        [("claude", 24_300), ("codex", 48_600), ("gemini", 9938), ("opencode", 18_450)]
+    {
+        for program in [format!("preset = '{cli}'"), "run = './wrapper'".into()] {
+            let fixture = Fixture::new(&format!("{{ {program}, model = 'gpt-6.3-astra' }}"));
+            let stdout = format!("Starting\n{}", recorded(&format!("{cli}-success")));
+            let reply = fixture.replay(&stdout, "", Some(0));
+            let read = (reply.failure, reply.text.as_str(), reply.cost, reply.tokens);
+            assert_eq!(read, (None, "All done.", known(micros), Some(tokens)), "{cli} {program}");
+        }
+    }
+}
+
+#[test]
+fn refused_requests_are_sorted_and_free() {
+    for (cli, bad_key_exit, rate_limit_exit) in
+        [("claude", 1, 1), ("codex", 1, 1), ("gemini", 145, 173), ("opencode", 1, 1)]
+    {
+        let replay = |case: &str, code| {
+            let stdout = recorded(&format!("{cli}-{case}"));
+            let reply = Fixture::new(WRAPPER).replay(&stdout, "", Some(code));
+            assert_eq!(reply.cost, Cost::FREE, "{cli} {case}");
+            reply.failure.unwrap()
+        };
+        assert!(matches!(replay("bad-key", bad_key_exit), Failure::Setup { .. }), "{cli}");
+        assert!(matches!(replay("rate-limit", rate_limit_exit), Failure::Passing(_)), "{cli}");
+    }
+}
+
+#[test]
+fn a_usage_limit_says_when_it_resets() {
+    for cli in ["claude", "codex"] {
+        let stdout = recorded(&format!("{cli}-usage-limit"));
+        let failure = Fixture::new(WRAPPER).replay(&stdout, "", Some(1)).failure;
+        assert!(matches!(failure, Some(Failure::UsageLimit { resets: Some(_), .. })), "{cli}");
+    }
+}
+
+#[test]
+fn talk_of_a_limit_is_not_a_limit() {
+    for cli in Preset::ALL.map(Preset::name) {
+        let stdout = recorded(&format!("{cli}-success"))
+            .replace("All done.", "You've hit your usage limit. API Error: 429");
+        assert_eq!(Fixture::new(WRAPPER).replay(&stdout, "usage limit", Some(0)).failure, None);
+    }
+}
+
+#[test]
+fn claudes_error_flag_counts_in_every_form_despite_exit_zero() {
+    let result = json!({"type": "result", "subtype": "success", "is_error": true, "result": "No"});
+    let array = json!([{"type": "system", "subtype": "init"}, result]);
+    let forms = [
+        result.to_string(),
+        format!("{}\n{result}\n", array[0]),
+        array.to_string(),
+        format!("{result:#}"),
+        format!("{array:#}"),
+    ];
+    for spec in ["'claude'", WRAPPER] {
+        for form in &forms {
+            let reply = Fixture::new(spec).replay(form, "", Some(0));
+            assert_eq!(reply.failure, Some(Failure::Other("No".into())), "{form}");
+            assert_eq!(reply.cost, Cost::UNKNOWN);
+        }
+    }
+}
+
+#[test]
+fn claudes_budget_stop_and_denials_are_read() {
+    let fixture = Fixture::new("'claude'");
+    let stopped = fixture.replay(&recorded("claude-budget"), "", Some(1));
+    assert_eq!((stopped.failure, stopped.cost), (Some(Failure::Budget), known(168_200)));
+    assert_eq!(fixture.replay(&recorded("claude-denied"), "", Some(0)).denied, ["Write"]);
+}
+
+#[test]
+fn a_call_with_no_result_fails_and_counts_what_was_seen() {
+    for exit_code in [None, Some(0), Some(1)] {
+        let stdout = recorded("claude-success");
+        let reply = Fixture::new("'claude'").replay(without_last_line(&stdout), "", exit_code);
+        assert!(matches!(reply.failure, Some(Failure::Other(_))));
+        assert_eq!(reply.cost, Cost::Unknown { at_least: Money::from_micros(24_300) });
+    }
+}
+
+#[test]
+fn session_files_give_usage_while_the_call_runs() {
+    for (cli, file, micros) in [
+        ("codex", "scratch/codex/sessions/2030/01/02/rollout.jsonl", 48_600),
+        ("gemini", "scratch/.gemini/tmp/lane/chats/session.jsonl", 9939),
+    ] {
+        let fixture = Fixture::new(&format!("'{cli}'"));
+        let (mut session, records) = (fixture.start().1, recorded(&format!("{cli}-session")));
+        for written in [records.len() / 2, records.len()] {
+            let before = session.spent();
+            fixture.write(file, &records[..written]);
+            session.poll();
+            assert!(session.spent() > before, "{cli}");
+        }
+        let at_least = Money::from_micros(micros);
+        assert_eq!(session.finish(None).cost, Cost::Unknown { at_least }, "{cli}");
+    }
+}
+
+#[test]
+fn a_model_with_no_price_has_unknown_cost_but_spends_the_budget() {
+    let mut fixture = Fixture::new("{ preset = 'codex', model = 'mine' }");
+    let stdout = recorded("codex-success");
+    let mut session = fixture.start().1;
+    session.stdout(stdout.as_bytes());
+    assert_eq!(session.spent(), Money::from_micros(61_500));
+    assert_eq!(session.activity(), Some("All done."));
+    assert_eq!(session.finish(Some(0)).cost, Cost::UNKNOWN);
+
+    fixture.prices = toml::from_str("mine = { input = 1, output = 2 }").unwrap();
+    assert_eq!(fixture.replay(&stdout, "", Some(0)).cost, known(5700));
+}
+
+#[test]
+fn a_price_that_the_cli_made_up_is_unknown() {
+    let claude = recorded("claude-success")
+        .replace("claude-opus-5-6", "mine")
+        .replace(r#""costBasis":"list""#, r#""costBasis":"unknown""#);
+    let opencode = recorded("opencode-success").replace(r#""cost":0.00615"#, r#""cost":0"#);
+    for stdout in [claude, opencode] {
+        assert_eq!(Fixture::new(WRAPPER).replay(&stdout, "", Some(0)).cost, Cost::UNKNOWN);
+    }
+}
+
+#[test]
+fn a_plain_command_is_judged_by_its_exit_code() {
+    let fixture = Fixture::new(WRAPPER);
+    let stdout = "{\"type\":\"error\",\"message\":\"usage limit\"}\nFixed it.";
+    let reply = fixture.replay(stdout, "noise", Some(0));
+    assert_eq!((reply.failure, reply.text.as_str(), reply.cost), (None, stdout, Cost::UNKNOWN));
+    let failure = fixture.replay("", "rate limit\n", Some(2)).failure;
+    assert_eq!(failure, Some(Failure::Other("command exited with code 2: rate limit".into())));
+}
+
+#[test]
+fn a_cli_that_could_not_start_needs_a_person_and_costs_nothing() {
+    for (stderr, code) in [("error: unexpected argument '--json'", 2), ("not found", 127)] {
+        let reply = Fixture::new("'codex'").replay("", stderr, Some(code));
+        assert!(
+            matches!(reply.failure, Some(Failure::Setup { message, .. }) if message.ends_with(stderr))
+        );
+        assert_eq!(reply.cost, Cost::FREE);
+    }
+}
+
+#[test]
+fn argv_replaces_the_command_line_but_not_the_private_home() {
+    let fixture = Fixture::new("{ preset = 'codex', argv = ['mine', 'exec'], args = ['-x'] }");
+    fixture.write("home/.codex/config.toml", "model = 'theirs'");
+    fixture.write("home/.codex/auth.json", r#"{"OPENAI_API_KEY": "a-stored-dummy-key"}"#);
+    let launch = fixture.start().0;
+    let private = fixture.root.path().join("scratch/codex");
+    assert_eq!(launch.argv, ["mine", "exec", "-x"]);
+    assert_eq!(fs_err::read_to_string(private.join("config.toml")).unwrap(), "model = 'theirs'");
+    assert_eq!(launch.env, [("CODEX_HOME".into(), private.into())]);
+    assert_eq!(launch.secrets, [("OPENAI_API_KEY".into(), "a-stored-dummy-key".into())]);
+}
+
+#[test]
+fn a_key_that_is_not_passed_never_reaches_an_agent() {
+    for preset in Preset::ALL {
+        let mut fixture = Fixture::new(&format!("'{}'", preset.name()));
+        let keys = Preset::ALL.into_iter().flat_map(|preset| Cli::of(preset).keys);
+        fixture.variables.extend(keys.map(|key| (*key, "dummy".into())));
+        let launch = fixture.start().0;
+        assert!(launch.env.iter().all(|(_, value)| value != "dummy"));
+        assert!(launch.inherit.iter().all(|name| !fixture.variables.contains_key(name)));
+    }
+}
+
+#[test]
+fn the_login_in_use_is_named() {
+    const KEY: &str = "OPENAI_API_KEY";
+    let mut fixture = Fixture::new("'codex'");
+    assert!(fixture.login(&[]).remedy().unwrap().contains("codex login"));
+    fixture.variables.insert(KEY, "dummy".into());
+    assert_eq!(fixture.login(&[]), Login::Withheld(KEY));
+    fixture.write("home/.codex/auth.json", r#"{"tokens": {"access_token": "a-dummy-token"}}"#);
+    assert!(matches!(fixture.login(&[]), Login::Stored { withheld: Some(KEY), .. }));
+    assert_eq!(fixture.login(&[KEY.into()]), Login::Key(KEY));
+}
