@@ -1,1 +1,3 @@
-fn main() {}
+fn main() -> std::process::ExitCode {
+    loops::exec::supervisor::main_if_asked().unwrap_or_else(loops::cli::main)
+}

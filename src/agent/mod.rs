@@ -11,6 +11,7 @@ mod lines;
 mod login;
 mod opencode;
 mod price;
+pub mod prompt;
 mod session;
 mod stored_login;
 mod stream;

@@ -1,4 +1,60 @@
 //! What `loops` stores, and its Markdown. Nothing here does I/O.
 
 pub mod agent;
+pub mod check;
+pub mod config;
+pub mod contract;
+pub mod document;
+pub mod entry;
+pub mod finding;
+pub mod history;
+pub mod ids;
+pub mod junit;
+pub mod limits;
+pub mod log;
+pub mod markdown;
+pub mod message;
 pub mod money;
+pub mod paths;
+pub mod report;
+pub mod schedule;
+pub mod source;
+pub mod span;
+pub mod state;
+pub mod text;
+
+/// Stores a type as the text that its `Display` writes and its `FromStr` reads.
+macro_rules! serde_as_text {
+    ($type:ty) => {
+        impl serde::Serialize for $type {
+            fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+                to.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+                let text = <String as serde::Deserialize>::deserialize(from)?;
+                text.parse().map_err(serde::de::Error::custom)
+            }
+        }
+    };
+}
+
+/// Shows an enum as the word that serde stores for it.
+macro_rules! display_as_stored {
+    ($($type:ty),+) => {$(
+        impl std::fmt::Display for $type {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                serde::Serialize::serialize(self, f)
+            }
+        }
+    )+};
+}
+
+pub(crate) use {display_as_stored, serde_as_text};
+
+/// For `skip_serializing_if`, so that files hold only what matters.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -4,6 +4,7 @@ mod conventions;
 mod inline_tests;
 mod patterns;
 
+pub use conventions::is_test;
 pub use inline_tests::edits_inline_tests;
 pub use patterns::Patterns;
 

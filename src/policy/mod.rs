@@ -1,4 +1,11 @@
-//! Pure decisions.
+//! Pure decisions: facts in, a verdict or a plan out.
 
+pub mod books;
+pub mod budget;
 pub mod fence;
+pub mod filing;
+pub mod merge;
+pub mod overview;
+pub mod schedule;
 pub mod secrets;
+pub mod verdict;

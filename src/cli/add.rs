@@ -1,0 +1,82 @@
+use std::process::ExitCode;
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::Context;
+use crate::{
+    engine::{setup::Setup, templates::Template},
+    error::problem,
+    model::paths,
+    view,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Leave it out to list the templates
+    template: Option<String>,
+    /// The loop's name [default: the template's]
+    #[arg(long, requires = "template")]
+    name: Option<String>,
+    /// The executor: claude, codex, gemini, opencode, or a command
+    #[arg(long, requires = "template")]
+    agent: Option<String>,
+    /// Write the files and commit nothing
+    #[arg(long, requires = "template")]
+    no_commit: bool,
+}
+
+pub fn run(context: &Context, args: &Args) -> Result<ExitCode> {
+    let Some(template) = &args.template else {
+        if context.json {
+            view::say_json(
+                &json!({"templates": Template::all().map(|template| json!({"name": template.name(), "summary": template.summary()})).collect::<Vec<_>>()}),
+            )?;
+        } else {
+            view::say(view::table(
+                &[],
+                Template::all().map(|template| {
+                    vec![view::paint(view::BOLD, template.name()), template.summary()]
+                }),
+            ));
+        }
+        return Ok(ExitCode::SUCCESS);
+    };
+    let (repo, template) = (context.repo()?, Template::named(template)?);
+    let (mut setup, name) = (Setup::new(&repo)?, args.name.as_deref().unwrap_or(template.name()));
+    if setup.has_loop(name) {
+        return Err(problem(
+            format!("there is a loop named `{name}` already"),
+            "choose another name with --name",
+        ));
+    }
+    setup.ensure_config()?;
+    setup.add(&template, name, args.agent.as_deref())?;
+    finish(&setup, &[template], (!args.no_commit).then_some(&format!("add {name}")))?;
+    view::say(format!("Read its contract, then try it with `loops run {name} --dry-run`."));
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Writes and commits the files, and says what was done.
+pub fn finish(setup: &Setup, templates: &[Template], subject: Option<&str>) -> Result<()> {
+    let branch = setup.finish(subject)?;
+    for name in &setup.added {
+        view::say(format!("Added {}: {}", view::paint(view::BOLD, name), paths::contract(name)));
+    }
+    if !setup.added.is_empty() && templates.iter().any(Template::uses_tests) {
+        view::say(setup.tests.as_ref().map_or("No test command was found for Cargo, pytest, npm or Go; the contract says what it uses instead.".to_owned(), |tests| format!("Tests run with `{}`.", tests.run)));
+    }
+    view::say(match branch {
+        Some(branch) if branch == setup.trunk => format!("Committed on {branch}."),
+        Some(branch) => format!(
+            "Committed on {branch}. Rules come from the trunk, so they count once this is merged into {}.",
+            setup.trunk
+        ),
+        None if subject.is_some() => "Already set up; nothing to commit.".to_owned(),
+        None => format!(
+            "Nothing is committed. Rules come from the trunk, so commit .loops on {}.",
+            setup.trunk
+        ),
+    });
+    Ok(())
+}

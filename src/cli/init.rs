@@ -1,0 +1,94 @@
+use std::{io::IsTerminal, process::ExitCode};
+
+use anyhow::Result;
+
+use super::{Context, add, hooks};
+use crate::{
+    engine::{
+        setup::Setup,
+        templates::{DEFAULT, Template},
+    },
+    model::paths::JOURNAL_BRANCH,
+    view,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The loops to start with [default: morning-triage]
+    #[arg(value_name = "TEMPLATE")]
+    templates: Vec<String>,
+    /// The executor: claude, codex, gemini, opencode, or a command
+    #[arg(long)]
+    agent: Option<String>,
+    /// Keep the journal on this branch instead of the trunk
+    #[arg(long, value_name = "BRANCH")]
+    journal: Option<String>,
+    /// Leave the git hooks out
+    #[arg(long)]
+    no_hooks: bool,
+    /// Write the files and commit nothing
+    #[arg(long)]
+    no_commit: bool,
+}
+
+pub fn run(context: &Context, args: &Args) -> Result<ExitCode> {
+    let repo = context.repo()?;
+    let mut setup = Setup::new(&repo)?;
+    let mut templates =
+        args.templates.iter().map(|name| Template::named(name)).collect::<Result<Vec<_>>>()?;
+    if templates.is_empty() && (!setup.has_any_loop() || setup.has_loop(DEFAULT)) {
+        templates.push(Template::named(DEFAULT)?);
+    }
+    let is_new = setup.is_new();
+    setup.ensure_config()?;
+    if let Some(branch) = &args.journal {
+        setup.set("journal", branch)?;
+    }
+    let would_diverge =
+        is_new && setup.config()?.journal_branch().is_none() && repo.has_upstream(&setup.trunk);
+    let can_ask = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
+    if would_diverge && can_ask && wants_own_branch(&setup.trunk)? {
+        setup.set("journal", JOURNAL_BRANCH)?;
+    }
+    for template in &templates {
+        setup.add(template, template.name(), args.agent.as_deref())?;
+    }
+    add::finish(
+        &setup,
+        &templates,
+        (!args.no_commit).then_some(if is_new { "set up" } else { "change the set-up" }),
+    )?;
+    if !args.no_hooks
+        && let Err(error) = hooks::install(&repo)
+    {
+        view::warn(crate::error::describe(&error));
+    }
+    if would_diverge && !can_ask {
+        view::say(format!(
+            "Journal commits will make {} diverge from its upstream; `loops init --journal {JOURNAL_BRANCH}` keeps them on a branch of their own.",
+            setup.trunk
+        ));
+    }
+    view::say("\nNext:");
+    let steps = [
+        ("loops tick", "run what is due"),
+        ("loops inbox", "see what it found"),
+        ("loops schedule cron --install", "keep it ticking"),
+    ];
+    view::say(view::table(
+        &[],
+        steps.map(|(command, why)| {
+            vec![view::paint(view::BOLD, format!("  {command}")), why.to_owned()]
+        }),
+    ));
+    Ok(ExitCode::SUCCESS)
+}
+
+fn wants_own_branch(trunk: &str) -> Result<bool> {
+    view::remark(format!(
+        "Each run makes a commit, so {trunk} would diverge from its upstream.\nKeep those commits on the branch {JOURNAL_BRANCH} instead? [Y/n]"
+    ));
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer)?;
+    Ok(!answer.trim().to_lowercase().starts_with('n'))
+}

@@ -1,0 +1,167 @@
+//! The command line: one file per command, which parses, calls and prints.
+
+mod add;
+mod check;
+mod doctor;
+mod hooks;
+mod inbox;
+mod init;
+mod log;
+mod pause;
+mod prune;
+mod report;
+mod run;
+mod show;
+mod status;
+mod tick;
+mod verify;
+mod watch;
+
+use std::{path::PathBuf, process::ExitCode};
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::{
+    clock::Clock,
+    engine::project::Project,
+    error::{Problem, problem},
+    git::Repo,
+    model::{ids::LoopName, report::Report},
+    view,
+};
+
+/// Leave AI agents working on a git repository, inside rules that are enforced.
+///
+/// A loop finds work, does it in a worktree, proves it and stops. A person merges.
+#[derive(Parser)]
+#[command(name = "loops", version)]
+pub struct Cli {
+    #[command(flatten)]
+    context: Context,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Global options")]
+struct Context {
+    /// Work on the repository at DIR
+    #[arg(
+        short = 'C',
+        global = true,
+        value_name = "DIR",
+        default_value = ".",
+        hide_default_value = true
+    )]
+    dir: PathBuf,
+    /// Print JSON, from the commands that list or run
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Set this repository up, with a first loop and the git hooks
+    Init(init::Args),
+    /// Add a loop from a template, or list the templates
+    Add(add::Args),
+    /// Run the loops that are due; this is what cron or CI calls
+    Tick(tick::Args),
+    /// Run one loop now, due or not
+    Run(run::Args),
+    /// Tick in the foreground until interrupted
+    Watch(watch::Args),
+    /// List what needs you, and decide about it
+    Inbox(inbox::Args),
+    /// Run the checks on an entry's lane again; exits 1 if they fail
+    Verify(verify::Args),
+    /// Show each loop's last and next run; exits 1 if one is broken
+    Status,
+    /// Print a loop's contract, state and recent log as one document
+    Show(show::Args),
+    /// List recent runs, or follow one
+    Log(log::Args),
+    /// Stop a loop from being due
+    Pause {
+        name: LoopName,
+        /// Why, for `status` and the journal
+        #[arg(long, default_value = "paused by a person")]
+        reason: String,
+    },
+    /// Let a paused or held loop run again
+    Resume { name: LoopName },
+    /// Remove the lanes that are finished with
+    PruneWorktrees(prune::Args),
+    /// Check the contracts, settings and entries in this checkout
+    Check,
+    /// Check that this machine can run the loops
+    Doctor,
+    /// Install or remove the git hooks
+    #[command(subcommand)]
+    Hooks(hooks::Command),
+    /// Answer from inside a run; for agents and scripts
+    #[command(subcommand)]
+    Report(Report),
+    /// Print shell completions
+    Completions { shell: clap_complete::Shell },
+}
+
+impl Context {
+    fn repo(&self) -> Result<Repo> {
+        Repo::open(&self.dir, Clock::from_env()?)
+    }
+
+    fn project(&self) -> Result<Project> {
+        Project::of(self.repo()?)
+    }
+}
+
+/// Commits that could not land are safe, but must not pass in silence.
+fn landed(project: &Project) -> Result<ExitCode> {
+    project
+        .journal
+        .trouble()
+        .map_or(Ok(ExitCode::SUCCESS), |cause| Err(problem(cause, "the next tick tries again")))
+}
+
+fn exit_code(is_success: bool) -> ExitCode {
+    if is_success { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+pub fn main() -> ExitCode {
+    let Cli { context, command } = Cli::parse();
+    let result = match command {
+        Command::Init(args) => init::run(&context, &args),
+        Command::Add(args) => add::run(&context, &args),
+        Command::Tick(args) => tick::run(&context, &args),
+        Command::Run(args) => run::run(&context, &args),
+        Command::Watch(args) => watch::run(&context, &args),
+        Command::Inbox(args) => inbox::run(&context, args),
+        Command::Verify(args) => verify::run(&context, &args),
+        Command::Status => status::run(&context),
+        Command::Show(args) => show::run(&context, &args),
+        Command::Log(args) => log::run(&context, &args),
+        Command::Pause { name, reason } => pause::run(&context, &name, Some(&reason)),
+        Command::Resume { name } => pause::run(&context, &name, None),
+        Command::PruneWorktrees(args) => prune::run(&context, &args),
+        Command::Check => check::run(&context),
+        Command::Doctor => doctor::run(&context),
+        Command::Hooks(command) => hooks::run(&context, &command),
+        Command::Report(report) => report::run(&context, &report),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "loops", &mut script);
+            view::say(String::from_utf8_lossy(&script));
+            Ok(ExitCode::SUCCESS)
+        }
+    };
+    result.unwrap_or_else(|error| {
+        view::error(&error);
+        ExitCode::from(if error.downcast_ref::<Problem>().is_some_and(|problem| problem.is_usage) {
+            2
+        } else {
+            1
+        })
+    })
+}

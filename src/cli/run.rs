@@ -1,0 +1,46 @@
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::{Context, tick::finish};
+use crate::{
+    engine::{
+        run::{self, Request, Trigger, Watcher},
+        tick::broken_contract,
+    },
+    exec::signals,
+    model::{ids::LoopName, limits::StatedLimits},
+    view::progress::Console,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    name: LoopName,
+    /// Try the contract in your checkout; it moves no cursor, and publishes and sends nothing
+    #[arg(long)]
+    local: bool,
+    /// Ask the sources and show the decisions and the prompt, but record and start nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    limits: StatedLimits,
+}
+
+pub fn run(context: &Context, args: &Args) -> Result<ExitCode> {
+    let (project, console) = (context.project()?, Console::new(!context.json));
+    let folder =
+        if args.local { project.local_folder(&args.name) } else { project.folder(&args.name) }?;
+    signals::install()?;
+    let reports = match project.load(&folder)? {
+        Ok(this) => run::run(
+            &project,
+            &this,
+            Trigger::Person,
+            &Request { limits: args.limits, is_dry: args.dry_run, is_local: args.local },
+            &console,
+        )?,
+        Err(flaw) => vec![broken_contract(&project, &folder, &flaw, args.dry_run || args.local)?],
+    };
+    reports.iter().for_each(|report| console.ended(report));
+    finish(context, &project, &reports, args.dry_run)
+}

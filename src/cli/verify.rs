@@ -1,0 +1,29 @@
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::{Context, exit_code, inbox, landed};
+use crate::{
+    engine::run::verify_entry,
+    exec::signals,
+    model::entry::Verdict,
+    view::{self, progress::Console},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// An entry's id, or its lane's branch
+    id: String,
+}
+
+pub fn run(context: &Context, args: &Args) -> Result<ExitCode> {
+    let project = context.project()?;
+    signals::install()?;
+    let entry = verify_entry(&project, &args.id, &Console::new(false))?;
+    inbox::show(context, &project, entry.id().as_str())?;
+    if entry.verdict == Verdict::Unverified {
+        view::warn("the contract has no [[verify]], so only the fence was checked");
+    }
+    landed(&project)?;
+    Ok(exit_code(entry.verdict != Verdict::Failed))
+}

@@ -1,0 +1,42 @@
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::{Context, tick::finish};
+use crate::{
+    engine::{run::Request, tick::tick},
+    exec::signals,
+    model::span::Span,
+    view::{self, progress::Console},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The time between ticks
+    #[arg(long, value_name = "TIME", default_value = "1m", value_parser = |text: &str| text.parse().and_then(Span::positive))]
+    every: Span,
+}
+
+pub fn run(context: &Context, args: &Args) -> Result<ExitCode> {
+    context.project()?;
+    signals::install()?;
+    view::remark(format!("Ticking every {}. Ctrl-C stops it.", args.every));
+    loop {
+        // The repository is opened anew, so each tick has the trunk's newest rules.
+        let ticked = context.project().and_then(|project| {
+            let reports =
+                tick(&project, &[], None, &Request::default(), &Console::new(!context.json))?;
+            if reports.is_empty() {
+                super::landed(&project)
+            } else {
+                finish(context, &project, &reports, false)
+            }
+        });
+        if let Err(error) = ticked {
+            view::error(&error);
+        }
+        if !signals::sleep(args.every.0) {
+            return Ok(ExitCode::SUCCESS);
+        }
+    }
+}

@@ -1,0 +1,269 @@
+//! What people decide: about an entry, and about a loop. Each decision is one commit.
+
+use anyhow::Result;
+
+use super::{
+    ledger::{Ledger, state_of},
+    project::Project,
+    run::{FAILING_ALERT, FINISHED_KEY},
+    settle::{awake_status, settle},
+    variables::Variables,
+};
+use crate::{
+    error::{problem, usage},
+    git::journal::Txn,
+    model::{
+        entry::{Entry, Kind, Status},
+        history::Voice,
+        ids::LoopName,
+        message::Message,
+        text,
+    },
+    policy::books::Books,
+};
+
+#[derive(Clone, Debug)]
+pub enum Decision {
+    Approve,
+    Revise(String),
+    Reject(String),
+    Snooze(String),
+    Answer(String),
+    Reopen,
+}
+
+impl Decision {
+    fn verb(&self) -> &'static str {
+        match self {
+            Self::Approve => "approve",
+            Self::Revise(_) => "revise",
+            Self::Reject(_) => "reject",
+            Self::Snooze(_) => "snooze",
+            Self::Answer(_) => "answer",
+            Self::Reopen => "reopen",
+        }
+    }
+}
+
+/// Returns the entry as it is now, and what follows from the decision.
+pub fn decide(project: &Project, name: &str, decision: &Decision) -> Result<(Entry, String)> {
+    if let Decision::Revise(text)
+    | Decision::Reject(text)
+    | Decision::Answer(text)
+    | Decision::Snooze(text) = decision
+        && text.trim().is_empty()
+    {
+        return Err(usage(
+            format!("`{}` needs some text", decision.verb()),
+            "say why or what: the next run reads it",
+        ));
+    }
+    let variables = Variables::load(&project.repo, &project.trunk.config)?;
+    project.journal.transact(|txn| {
+        let entry = Project::find_entry(txn, name)?;
+        let (id, owner) = (entry.id(), entry.owner.clone());
+        // An entry outlives its loop, and a broken contract must not keep people from deciding.
+        let this = project.named(&owner).or_else(|_| project.bare_loop(&owner))?;
+        let mut ledger = Ledger::open(project, txn, &this.contract)?;
+        ledger.fetch(txn, [id.clone()].into_iter().chain(entry.about))?;
+        settle(project, &this, &mut ledger.books)?;
+        let secrets = variables.secrets(this.contract.variables(), &[]);
+        let mut entry = ledger.books.entries[&id].clone();
+        let case = Case {
+            project,
+            zone: &this.contract.zone,
+            has_agent: this.contract.executor.is_some(),
+        };
+        let effect = case.apply(&mut ledger.books, &mut entry, decision, |text| {
+            secrets.redact(text).into_owned()
+        })?;
+        let why = entry.history.notes().pop().map(|note| note.text);
+        ledger.books.entries.insert(id, entry.clone());
+        ledger.store(txn)?;
+        let message = Message::new(&owner, &format!("{} {}", decision.verb(), entry.label()))
+            .because(why)
+            .because(&ledger.books.notes);
+        txn.commit(
+            Voice::Person,
+            &message.trailer("Loop", &owner).trailer("Decision", decision.verb()),
+        )?;
+        Ok((entry, effect))
+    })
+}
+
+struct Case<'a> {
+    project: &'a Project,
+    zone: &'a crate::model::schedule::Zone,
+    has_agent: bool,
+}
+
+impl Case<'_> {
+    fn apply(
+        &self,
+        books: &mut Books,
+        entry: &mut Entry,
+        decision: &Decision,
+        redact: impl Fn(&str) -> String,
+    ) -> Result<String> {
+        let (now, id, status) = (books.now, entry.id(), entry.status);
+        let refuse = |remedy: String| {
+            Err(problem(
+                format!(
+                    "cannot {} {id}: it is {} {}",
+                    decision.verb(),
+                    status_phrase(status),
+                    entry.kind
+                ),
+                remedy,
+            ))
+        };
+        match (decision, entry.kind, status) {
+            (Decision::Reopen, _, Status::Open) => return refuse("it is open already".to_owned()),
+            (Decision::Reopen, ..) => {
+                entry.reopen(now, Voice::Person, "reopened");
+                entry.batch = None;
+                return Ok("reopened".to_owned());
+            }
+            (_, _, Status::Done | Status::Rejected) => {
+                return refuse(format!("first run `loops inbox reopen {id}`"));
+            }
+            (Decision::Reject(reason), ..) => {
+                entry.turn(Status::Rejected, now, Voice::Person, &redact(reason));
+                self.unblock(
+                    books,
+                    entry,
+                    &format!("the question \"{}\" was rejected: {}", entry.title, redact(reason)),
+                );
+                return Ok(format!(
+                    "rejected; its key stays muted until `loops inbox reopen {id}`"
+                ));
+            }
+            (_, _, Status::Watching) => {
+                return refuse(format!(
+                    "it was merged; if the fix did not hold, run `loops inbox reopen {id}`"
+                ));
+            }
+            (Decision::Snooze(when), ..) => return self.snooze(entry, when, now),
+            (Decision::Approve, Kind::Finding, _)
+                if status == Status::Review
+                    || (status == Status::Snoozed && awake_status(entry) == Status::Review) =>
+            {
+                return Err(problem(
+                    "a change is accepted by merging it, which `loops` never does",
+                    format!("run `{}`", self.project.merge_command(entry)),
+                ));
+            }
+            (Decision::Approve, Kind::Finding, _) => {
+                entry.reopen(now, Voice::Person, "approved");
+                entry.approved = Some(now);
+                return Ok("approved: it is first in line".to_owned());
+            }
+            (Decision::Approve, Kind::Question, _) if entry.key == FINISHED_KEY => {
+                books.state.paused =
+                    Some(format!("finished: {}", text::one_line(&entry.body, 200)));
+                entry.turn(Status::Done, now, Voice::Person, "confirmed");
+                return Ok(format!("confirmed: {} is finished, and paused", books.name));
+            }
+            (Decision::Approve, Kind::Alert, _) => {
+                entry.turn(Status::Done, now, Voice::Person, "acknowledged");
+                return Ok("acknowledged".to_owned());
+            }
+            (Decision::Approve | Decision::Answer(_), Kind::Question, _) => {
+                let answer = if let Decision::Answer(answer) = decision {
+                    redact(answer)
+                } else {
+                    "yes".to_owned()
+                };
+                entry.turn(Status::Done, now, Voice::Person, &answer);
+                self.unblock(books, entry, &format!("the answer to \"{}\": {answer}", entry.title));
+            }
+            (Decision::Revise(text) | Decision::Answer(text), Kind::Finding, _) => {
+                entry.reopen(now, Voice::Person, &redact(text));
+                self.want(books, entry);
+            }
+            (Decision::Revise(_), Kind::Question, _) => {
+                return refuse(format!("run `loops inbox answer {id} TEXT`"));
+            }
+            (Decision::Revise(_) | Decision::Answer(_), Kind::Alert, _) => {
+                return refuse(format!("run `loops inbox approve {id}` to close it"));
+            }
+        }
+        Ok(if books.state.wanted.is_some() {
+            "noted: the next tick takes it up"
+        } else {
+            "noted for the next run"
+        }
+        .to_owned())
+    }
+
+    fn snooze(&self, entry: &mut Entry, when: &str, now: jiff::Timestamp) -> Result<String> {
+        let until = self
+            .zone
+            .moment(when, now)
+            .map_err(|cause| usage(cause, "the time is read in the loop's zone"))?;
+        if until <= now {
+            return Err(usage(
+                format!("{} is not in the future", self.zone.show(until)),
+                "give a later time, such as 3d",
+            ));
+        }
+        let effect = format!("snoozed until {}", self.zone.show(until));
+        entry.turn(Status::Snoozed, now, Voice::Person, &effect);
+        entry.until = Some(until);
+        Ok(effect)
+    }
+
+    fn want(&self, books: &mut Books, entry: &Entry) {
+        if self.has_agent {
+            books.state.wanted = Some(format!("a person answered {}", entry.id()));
+        }
+    }
+
+    /// Hands a question's fate to the entry that waited for it.
+    fn unblock(&self, books: &mut Books, question: &Entry, note: &str) {
+        let now = books.now;
+        let Some(waiting) = question.about.as_ref().and_then(|id| books.entries.get_mut(id)) else {
+            return;
+        };
+        if waiting.status == Status::Blocked {
+            waiting.reopen(now, Voice::Person, note);
+            let waiting = waiting.clone();
+            self.want(books, &waiting);
+        } else if !waiting.status.is_closed() {
+            waiting.history.add(now, Voice::Person, note);
+        }
+    }
+}
+
+fn status_phrase(status: Status) -> String {
+    format!("{} {status}", if status == Status::Open { "an" } else { "a" })
+}
+
+/// Pauses with a reason, or resumes with `None`. Returns false if that changes nothing.
+pub fn set_paused(project: &Project, name: &LoopName, reason: Option<&str>) -> Result<bool> {
+    project.folder(name)?;
+    let this = project.named(name).or_else(|_| project.bare_loop(name))?;
+    project.journal.transact(|txn: &mut Txn| {
+        let before = state_of(txn, &this.contract)?;
+        let mut state = before.clone();
+        state.paused = reason.map(|reason| {
+            text::one_line(&crate::policy::secrets::Secrets::default().redact(reason), 300)
+        });
+        if reason.is_none() {
+            (state.failures, state.hold) = (0, None);
+            txn.resolve_alert(name, FAILING_ALERT)?;
+        }
+        if state == before {
+            return Ok(false);
+        }
+        txn.put_state(name, &state);
+        let verb = if reason.is_some() { "pause" } else { "resume" };
+        txn.commit(
+            Voice::Person,
+            &Message::new(name, verb)
+                .because(&state.paused)
+                .trailer("Loop", name)
+                .trailer("Decision", verb),
+        )
+    })
+}

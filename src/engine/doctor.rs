@@ -1,0 +1,214 @@
+//! Whether this machine can run this repository's loops, and what to do if not.
+
+use anyhow::Result;
+
+use super::{project::Project, run::credential_in_git_config, variables::Variables};
+use crate::{
+    agent::login,
+    error::Problem,
+    exec::{Env, sandbox},
+    git::{Repo, hooks::Hooks},
+    model::contract::Contract,
+};
+
+#[derive(Clone, Copy, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    Ok,
+    Warning,
+    Problem,
+}
+
+#[derive(serde::Serialize)]
+pub struct Diagnosis {
+    pub topic: String,
+    pub level: Level,
+    pub finding: String,
+    pub remedy: Option<String>,
+}
+
+#[derive(Default)]
+struct Chart(Vec<Diagnosis>);
+
+impl Chart {
+    fn ok(&mut self, topic: &str, finding: impl Into<String>) {
+        self.0.push(Diagnosis {
+            topic: topic.to_owned(),
+            level: Level::Ok,
+            finding: finding.into(),
+            remedy: None,
+        });
+    }
+
+    fn note(
+        &mut self,
+        level: Level,
+        topic: &str,
+        finding: impl Into<String>,
+        remedy: impl Into<String>,
+    ) {
+        self.0.push(Diagnosis {
+            topic: topic.to_owned(),
+            level,
+            finding: finding.into(),
+            remedy: Some(remedy.into()),
+        });
+    }
+
+    fn error(&mut self, level: Level, topic: &str, error: &anyhow::Error) {
+        self.note(
+            level,
+            topic,
+            format!("{error:#}"),
+            error.downcast_ref::<Problem>().map_or("run `loops check`", |problem| &problem.remedy),
+        );
+    }
+}
+
+pub fn diagnose(repo: &Repo) -> Result<Vec<Diagnosis>> {
+    let mut chart = Chart::default();
+    match repo.git(&["--version"]).text() {
+        Ok(version) => chart.ok("git", version),
+        Err(error) => chart.note(Level::Problem, "git", format!("{error:#}"), "install git"),
+    }
+    let project = match Project::of(repo.clone()) {
+        Ok(project) => project,
+        Err(error) => {
+            chart.error(Level::Problem, "loops", &error);
+            return Ok(chart.0);
+        }
+    };
+    chart.ok(
+        "journal",
+        format!("on {}; rules come from {}", project.journal.branch, project.trunk.name),
+    );
+    if repo.branch_tip("loops")?.is_some() {
+        chart.note(
+            Level::Problem,
+            "git",
+            "a branch named `loops` is in the way of the lanes",
+            "rename it with `git branch -m loops NEW-NAME`",
+        );
+    }
+    let contracts: Vec<_> = project
+        .folders()?
+        .iter()
+        .filter_map(|folder| project.load(folder).ok()?.ok())
+        .map(|this| this.contract)
+        .collect();
+    examine_sandbox(&mut chart, &project, &contracts);
+    match Variables::load(repo, &project.trunk.config) {
+        Ok(variables) => {
+            contracts.iter().for_each(|contract| examine_agents(&mut chart, contract, &variables))
+        }
+        Err(error) => chart.error(Level::Problem, "env_file", &error),
+    }
+    let hooks = Hooks::of(repo);
+    match hooks.configured_elsewhere() {
+        Some(folder) => chart.note(
+            Level::Warning,
+            "hooks",
+            format!("git's hooks are in {folder}, which `loops` leaves alone"),
+            "`loops hooks install` prints the lines to add",
+        ),
+        None if hooks.are_installed() => chart.ok("hooks", "installed"),
+        None => chart.note(Level::Warning, "hooks", "not installed", "run `loops hooks install`"),
+    }
+    examine_schedules(&mut chart, &project)?;
+    Ok(chart.0)
+}
+
+fn examine_sandbox(chart: &mut Chart, project: &Project, contracts: &[Contract]) {
+    let level = if contracts.iter().any(|contract| contract.agents().next().is_some()) {
+        Level::Problem
+    } else {
+        Level::Warning
+    };
+    if !project.trunk.config.is_sandboxed() {
+        return chart.note(
+            Level::Warning,
+            "sandbox",
+            "switched off, so agents run with your rights",
+            "remove `sandbox = false` from .loops/config.toml",
+        );
+    }
+    match sandbox::probe() {
+        Ok(found) => chart.ok("sandbox", found),
+        Err(error) => chart.error(level, "sandbox", &error),
+    }
+    if let Some(file) = credential_in_git_config(&project.repo) {
+        chart.note(
+            level,
+            "sandbox",
+            format!("{} holds a credential, so no agent will start", file.display()),
+            "move it to a credential helper",
+        );
+    }
+}
+
+fn examine_agents(chart: &mut Chart, contract: &Contract, variables: &Variables) {
+    let topic = contract.name.as_str();
+    for name in contract.variables().filter(|name| variables.get(name).is_none()) {
+        chart.note(
+            Level::Warning,
+            topic,
+            format!("{name} is not set"),
+            "export it, or put it in the file that `env_file` names",
+        );
+    }
+    let mut agents: Vec<_> = contract.agents().collect();
+    agents.dedup_by_key(|agent| agent.to_string());
+    for agent in agents {
+        if let Some(program) =
+            agent.executable().filter(|program| Env::allow_listed().which(program).is_none())
+        {
+            chart.note(
+                Level::Problem,
+                topic,
+                format!("the agent `{program}` is not installed, or not on this PATH"),
+                "install it",
+            );
+            continue;
+        }
+        let login = login(agent, &|name| variables.get(name), &contract.env);
+        match login.remedy() {
+            Some(remedy) => chart.note(Level::Warning, topic, format!("{agent}: {login}"), remedy),
+            None => chart.ok(topic, format!("{agent}: {login}")),
+        }
+    }
+}
+
+fn examine_schedules(chart: &mut Chart, project: &Project) -> Result<()> {
+    const START: &str = "have a scheduler call `loops tick`; see `loops schedule --help`";
+    for status in project.statuses(&project.journal.view()?)? {
+        let name = status.name.as_str();
+        match (&status.paused, status.problem, status.next) {
+            (Some(why), problem, _) => {
+                chart.note(
+                    if problem.is_some() { Level::Problem } else { Level::Warning },
+                    name,
+                    format!("paused: {why}"),
+                    format!("run `loops resume {name}`"),
+                );
+            }
+            (_, Some(problem), _) => chart.note(
+                Level::Problem,
+                name,
+                problem,
+                format!("see `loops check` and `loops log {name}`"),
+            ),
+            (_, _, Some(next)) if status.is_overdue => chart.note(
+                Level::Problem,
+                name,
+                format!("overdue since {}", status.zone.show(next)),
+                START,
+            ),
+            (_, _, Some(_)) if status.last.is_none() => {
+                chart.note(Level::Warning, name, "it has never run", START)
+            }
+            (_, _, Some(next)) => chart.ok(name, format!("next run {}", status.zone.show(next))),
+            (_, _, None) => chart.ok(name, "it runs when asked"),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,170 @@
+//! What `loops check` and the git hooks look for.
+
+use anyhow::Result;
+
+use crate::{
+    error::problem,
+    git::{Repo, names_in},
+    model::{
+        config::Config,
+        contract::Contract,
+        document::{Document, Flaw},
+        entry::Entry,
+        ids::LoopName,
+        paths::{self, JournalFile},
+        state::{self, State},
+        text,
+    },
+};
+
+#[derive(Default)]
+pub struct Findings {
+    pub loops: usize,
+    pub flaws: Vec<Flaw>,
+    pub warnings: Vec<String>,
+}
+
+impl Findings {
+    fn read_config(&mut self, text: Option<&str>) -> Config {
+        Config::parse(text.unwrap_or_default())
+            .map_err(|flaw| self.flaws.push(*flaw))
+            .unwrap_or_default()
+    }
+
+    fn read(&mut self, path: &str, text: &str, config: &Config, has_file: &dyn Fn(&str) -> bool) {
+        let document = Document { path, text };
+        let folder = path
+            .strip_prefix(".loops/")
+            .and_then(|rest| rest.strip_suffix("/loop.md"))
+            .filter(|name| !name.contains('/'));
+        let checked = match (folder.map(str::parse::<LoopName>), JournalFile::at(path)) {
+            (Some(Err(cause)), _) => Err(document.flaw(0..0, cause, "rename its folder")),
+            (Some(Ok(name)), _) => Contract::parse(&name, text, config).and_then(|contract| {
+                self.loops += 1;
+                self.warnings
+                    .extend(contract.warnings().iter().map(|warning| format!("{path}: {warning}")));
+                let mut prompts = [&contract.orchestrator, &contract.verifier]
+                    .into_iter()
+                    .flatten()
+                    .filter_map(|judge| judge.prompt.as_ref());
+                let missing = prompts
+                    .find(|prompt| !has_file(&format!("{}/{}", paths::folder(&name), prompt.0)));
+                missing.map_or(Ok(()), |prompt| {
+                    Err(document.flaw_at(
+                        "prompt",
+                        format!("the loop's folder has no {}", prompt.0),
+                        "add the file, or correct the path",
+                    ))
+                })
+            }),
+            (_, Some(JournalFile::State(_))) => State::parse(path, text).map(|state| {
+                self.warnings.extend(
+                    state::check_size(&state.memory)
+                        .err()
+                        .map(|warning| format!("{path}: {warning}")),
+                );
+            }),
+            (_, Some(JournalFile::Entry(_))) => Entry::parse(path, text).map(drop),
+            (_, Some(JournalFile::Other)) => Ok(()),
+            _ if text.contains('\0') => Ok(()),
+            _ => document.check_text(),
+        };
+        self.flaws.extend(checked.err().map(|flaw| *flaw));
+    }
+}
+
+/// Checks the files as the user's checkout has them, or as the trunk does if it has none.
+pub fn check(repo: &Repo) -> Result<Findings> {
+    let checkout = repo.workdir().filter(|dir| dir.join(paths::ROOT).is_dir());
+    let trunk = checkout.is_none().then(|| repo.trunk()).transpose()?;
+    let read = |path: &str| match (checkout, &trunk) {
+        (Some(dir), _) => std::fs::read(dir.join(path)).ok().map(|bytes| text::decode(&bytes)),
+        (None, trunk) => repo.read(trunk.as_ref()?.tree, path).ok()?,
+    };
+    let list = |folder: &str| match (checkout, &trunk) {
+        (Some(dir), _) => names_in(&dir.join(folder)),
+        (None, trunk) => trunk
+            .iter()
+            .flat_map(|trunk| repo.list(trunk.tree, folder).unwrap_or_default().into_keys())
+            .collect(),
+    };
+    let mut findings = Findings::default();
+    let config = findings.read_config(read(paths::CONFIG).as_deref());
+    let contracts =
+        list(paths::ROOT).into_iter().map(|name| format!("{}/{name}/loop.md", paths::ROOT));
+    let journal = [paths::STATE, paths::INBOX]
+        .into_iter()
+        .flat_map(|folder| list(folder).into_iter().map(move |name| format!("{folder}/{name}")));
+    for path in contracts.chain(journal) {
+        if let Some(text) = read(&path) {
+            findings.read(&path, &text, &config, &|path| read(path).is_some());
+        }
+    }
+    Ok(findings)
+}
+
+/// Checks what is about to be committed.
+pub fn check_staged(repo: &Repo) -> Result<Findings> {
+    let (staged, mut findings) = (repo.staged_loop_files()?, Findings::default());
+    let config = match staged.iter().find(|delta| delta.path == paths::CONFIG) {
+        // `loops` is being removed altogether.
+        Some(delta) if delta.new.is_none() => return Ok(findings),
+        Some(delta) => findings.read_config(repo.text(delta.new)?.as_deref()),
+        None if staged.is_empty() => return Ok(findings),
+        None => {
+            let committed = repo
+                .resolve("HEAD")?
+                .map(|head| repo.read(repo.tree_of(head)?, paths::CONFIG))
+                .transpose()?
+                .flatten();
+            Config::parse(&committed.unwrap_or_default()).unwrap_or_default()
+        }
+    };
+    for delta in staged.iter().filter(|delta| delta.path != paths::CONFIG) {
+        let new = repo.text(delta.new.filter(|item| repo.has(item.id)))?;
+        if let Some(text) = &new {
+            findings.read(&delta.path, text, &config, &|_| true);
+        }
+        if let (Some(JournalFile::Log), Some(old)) =
+            (JournalFile::at(&delta.path), repo.text(delta.old)?)
+        {
+            let mut kept = new.as_deref().unwrap_or_default().lines();
+            if let Some(lost) = old.lines().find(|line| !kept.any(|other| other == *line)) {
+                let remedy = format!("logs only grow: run `git checkout HEAD -- {}`", delta.path);
+                findings.flaws.push(*Document { path: &delta.path, text: &old }.flaw_at(
+                    lost,
+                    "this line of the log is changed or removed",
+                    remedy,
+                ));
+            }
+        }
+    }
+    Ok(findings)
+}
+
+/// `updates` is what git gives its pre-push hook.
+pub fn check_push(repo: &Repo, updates: &str) -> Result<()> {
+    if std::env::var_os("LOOPS_RUN").is_some() {
+        return Err(problem("a loop may not push", "a person merges its work"));
+    }
+    let own = repo.trunk().ok().and_then(|trunk| {
+        trunk.config.journal_branch().filter(|branch| *branch != trunk.name).map(String::from)
+    });
+    for update in updates.lines() {
+        let [_, new, name, old] = update.split(' ').collect::<Vec<_>>()[..] else { continue };
+        let Some(branch) = name
+            .strip_prefix("refs/heads/")
+            .filter(|branch| *branch == paths::JOURNAL_BRANCH || Some(*branch) == own.as_deref())
+        else {
+            continue;
+        };
+        let (old, new): (gix::ObjectId, gix::ObjectId) = (old.parse()?, new.parse()?);
+        if !old.is_null() && (new.is_null() || !repo.has(old) || !repo.is_ancestor(old, new)) {
+            return Err(problem(
+                format!("this push would rewrite {branch}, whose history is the audit trail"),
+                "run `loops sync`, which adds to it",
+            ));
+        }
+    }
+    Ok(())
+}

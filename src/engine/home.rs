@@ -1,0 +1,175 @@
+//! What `loops` keeps outside the checkout, under the user's state directory.
+
+use std::{
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+
+use crate::{
+    error::problem,
+    git::{Repo, names_in, remove_path},
+    model::{
+        config::Config,
+        ids::{EntryId, LoopName, RunId, digest},
+        log::Role,
+    },
+};
+
+/// Transcripts are for the recent past; the log has the rest.
+const KEPT_RUNS: usize = 50;
+
+pub struct Home {
+    /// Holds the folders of all repositories.
+    pub all: PathBuf,
+    own: PathBuf,
+    lanes: PathBuf,
+}
+
+/// A path from a setting: `~` is the home, and a relative one starts at the checkout.
+pub fn expand(path: &str, repo: &Repo) -> PathBuf {
+    match (Path::new(path).strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => repo.main_checkout().unwrap_or_else(|| repo.common_dir().to_owned()).join(path),
+    }
+}
+
+impl Home {
+    pub fn of(repo: &Repo, config: &Config) -> Result<Self> {
+        let stated =
+            std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+        let state = stated.or_else(|| Some(std::env::home_dir()?.join(".local/state")));
+        let all = state
+            .ok_or_else(|| problem("there is no home folder", "set HOME or XDG_STATE_HOME"))?
+            .join("loops");
+        let common = repo.common_dir();
+        let named =
+            if common.ends_with(".git") { common.parent().unwrap_or(common) } else { common };
+        let name = named
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .replace(|c: char| !c.is_alphanumeric(), "-");
+        let name = format!("{name}-{}", digest(common.as_os_str().as_encoded_bytes(), 6));
+        let lanes = config
+            .lane_dir
+            .as_ref()
+            .map_or_else(|| all.join(&name).join("lanes"), |dir| expand(dir, repo).join(&name));
+        Ok(Self { own: all.join(name), all, lanes })
+    }
+
+    /// Creates the folder, for this user's eyes alone, with `loops` in a `bin` of its own.
+    pub fn prepare(&self) -> Result<()> {
+        let (link, program) = (self.bin().join("loops"), std::env::current_exe()?);
+        if std::fs::read_link(&link).is_ok_and(|target| target == program) || !program.exists() {
+            return Ok(());
+        }
+        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(self.bin())?;
+        let draft = self.bin().join(std::process::id().to_string());
+        remove_path(&draft)?;
+        fs_err::os::unix::fs::symlink(program, &draft)?;
+        Ok(fs_err::rename(draft, link)?)
+    }
+
+    /// `text` with the paths of this machine made relative: to the worktree, the checkout or the home.
+    pub fn without_paths(&self, repo: &Repo, text: &str) -> String {
+        let mut text = text.to_owned();
+        let (runs, rules) = (self.own.join("runs"), self.own.join("rules"));
+        // Below these come a loop's name and one more folder: the lane, the run or the version.
+        for (folder, stands_for) in
+            [(&self.lanes, "."), (&runs, "$LOOPS_RUN"), (&rules, "$LOOPS_DIR")]
+        {
+            let real = folder.canonicalize().unwrap_or_else(|_| folder.clone());
+            for prefix in [real, folder.clone()].map(|folder| format!("{}/", folder.display())) {
+                let mut pieces = text.split(&prefix);
+                let first = pieces.next().unwrap_or_default().to_owned();
+                text = pieces.fold(first, |done, piece| {
+                    let rest = piece
+                        .split_once('/')
+                        .map_or(piece, |(_, rest)| rest)
+                        .trim_start_matches(|c: char| c.is_alphanumeric() || c == '-');
+                    match rest.strip_prefix('/').filter(|_| stands_for == ".") {
+                        Some(relative) => done + relative,
+                        None => done + stands_for + rest,
+                    }
+                });
+            }
+        }
+        let places = [
+            (Some(self.own.clone()), "$XDG_STATE_HOME/loops"),
+            (repo.main_checkout(), "."),
+            (std::env::home_dir(), "~"),
+        ];
+        for (place, stands_for) in places
+            .into_iter()
+            .filter_map(|(place, name)| Some((place?.display().to_string(), name)))
+        {
+            let is_inside_a_name =
+                |before: &str| before.ends_with(|c: char| c.is_alphanumeric() || ".~".contains(c));
+            let whole = |(at, _): &(usize, &str)| {
+                !is_inside_a_name(&text[..*at])
+                    && !text[at + place.len()..]
+                        .starts_with(|c: char| c.is_alphanumeric() || "-_".contains(c))
+            };
+            for at in text
+                .match_indices(&place)
+                .filter(|found| place.len() > 1 && whole(found))
+                .map(|(at, _)| at)
+                .collect::<Vec<_>>()
+                .into_iter()
+                .rev()
+            {
+                text.replace_range(at..at + place.len(), stands_for);
+            }
+        }
+        text
+    }
+
+    pub fn bin(&self) -> PathBuf {
+        self.own.join("bin")
+    }
+
+    pub fn lane(&self, name: &LoopName, id: &EntryId) -> PathBuf {
+        self.lanes.join(name.as_str()).join(id.as_str())
+    }
+
+    /// The worktree in which one role of one loop works, kept so that builds stay warm.
+    pub fn bench(&self, name: &LoopName, role: Role) -> PathBuf {
+        self.lanes.join(name.as_str()).join(role.to_string())
+    }
+
+    /// Each role has its own, so that an agent cannot plant a package for the checks.
+    pub fn cache(&self, name: &LoopName, role: Role) -> PathBuf {
+        self.own.join("cache").join(name.as_str()).join(role.to_string())
+    }
+
+    pub fn rules(&self, name: &LoopName) -> PathBuf {
+        self.own.join("rules").join(name.as_str())
+    }
+
+    pub fn runs(&self, name: &LoopName) -> PathBuf {
+        self.own.join("runs").join(name.as_str())
+    }
+
+    pub fn run(&self, name: &LoopName, run: &RunId) -> PathBuf {
+        self.runs(name).join(run.as_str())
+    }
+
+    pub fn forget_old_runs(&self, name: &LoopName) {
+        for old in names_in(&self.runs(name)).iter().rev().skip(KEPT_RUNS) {
+            // One that cannot go is only disk space.
+            let _ = remove_path(&self.runs(name).join(old));
+        }
+    }
+
+    /// Evidence that is too large for git.
+    pub fn evidence(&self, id: &EntryId) -> PathBuf {
+        self.own.join("evidence").join(id.as_str())
+    }
+
+    /// A finding's text that is never committed.
+    pub fn private(&self, id: &EntryId) -> PathBuf {
+        self.own.join("private").join(id.as_str())
+    }
+}

@@ -1,0 +1,99 @@
+//! Moving one loop's books between the journal and memory.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+
+use super::project::Project;
+use crate::{
+    git::journal::Txn,
+    model::{contract::Contract, document::Flaw, entry::Entry, ids::EntryId, paths, state::State},
+    policy::{
+        books::{Books, Tally},
+        overview,
+    },
+};
+
+pub struct Ledger {
+    pub books: Books,
+    /// As they were read, so that only what changed is written.
+    stored: BTreeMap<EntryId, Entry>,
+    stored_state: Option<State>,
+    /// With no agent to keep the memory, it lists the entries.
+    keeps_overview: bool,
+}
+
+pub fn state_of(txn: &Txn, contract: &Contract) -> Result<State> {
+    Ok(txn
+        .stored_state(&contract.name)?
+        .unwrap_or_else(|| State { memory: contract.first_memory(), ..State::default() }))
+}
+
+impl Ledger {
+    pub fn open(project: &Project, txn: &Txn, contract: &Contract) -> Result<Self> {
+        let (name, inbox) = (&contract.name, txn.inbox()?);
+        let stored: BTreeMap<_, _> = inbox
+            .entries
+            .into_iter()
+            .filter(|entry| entry.owner == *name)
+            .map(|entry| (entry.id(), entry))
+            .collect();
+        let unreadable: BTreeSet<_> = inbox.unreadable.into_iter().map(|(id, _)| id).collect();
+        let has_lane = |id: &&EntryId| {
+            !matches!(project.repo.branch_tip(&paths::lane_branch(name, id)), Ok(None))
+        };
+        let stored_state = txn.stored_state(name)?;
+        let books = Books {
+            name: name.clone(),
+            now: txn.now(),
+            state: stored_state.clone().map_or_else(|| state_of(txn, contract), Ok)?,
+            entries: stored.clone(),
+            unknown_lanes: unreadable.iter().filter(has_lane).count(),
+            unreadable,
+            tally: Tally::default(),
+            notes: Vec::new(),
+        };
+        Ok(Self {
+            books,
+            stored,
+            stored_state,
+            keeps_overview: contract.agents().next().is_none()
+                && !(contract.sources.is_empty() && contract.body.is_empty()),
+        })
+    }
+
+    /// Brings closed entries into the books.
+    pub fn fetch(&mut self, txn: &Txn, ids: impl IntoIterator<Item = EntryId>) -> Result<()> {
+        for id in
+            ids.into_iter().filter(|id| !self.books.entries.contains_key(id)).collect::<Vec<_>>()
+        {
+            match txn.entry(&id) {
+                Ok(Some(entry)) => {
+                    self.stored.insert(id.clone(), entry.clone());
+                    self.books.entries.insert(id, entry);
+                }
+                Ok(None) => {}
+                Err(error) if error.is::<Flaw>() => drop(self.books.unreadable.insert(id)),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    pub fn store(&mut self, txn: &mut Txn) -> Result<()> {
+        if self.keeps_overview {
+            self.books.state.memory = overview::refresh(&self.books);
+        }
+        if self.stored_state.as_ref() != Some(&self.books.state) {
+            txn.put_state(&self.books.name, &self.books.state);
+        }
+        self.stored_state = Some(self.books.state.clone());
+        for (id, entry) in &self.books.entries {
+            if self.stored.get(id) != Some(entry) {
+                txn.put_entry(entry);
+                self.stored.insert(id.clone(), entry.clone());
+            }
+        }
+        Ok(())
+    }
+}

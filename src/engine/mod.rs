@@ -1,0 +1,17 @@
+//! The stages of a run, and what people decide about its results.
+
+pub mod decide;
+pub mod doctor;
+pub mod guard;
+mod home;
+mod ledger;
+pub mod project;
+pub mod prune;
+pub mod review;
+pub mod run;
+pub mod settle;
+pub mod setup;
+pub mod status;
+pub mod templates;
+pub mod tick;
+mod variables;

@@ -1,0 +1,175 @@
+//! A repository with loops: its trunk, its journal and its contracts.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use gix::ObjectId;
+
+use super::home::Home;
+use crate::{
+    error::{problem, usage},
+    git::{
+        Repo,
+        journal::{Journal, Txn},
+        trees::Item,
+        trunk::{LoopFolder, Trunk},
+        worktree::{Worktree, lane_name},
+    },
+    model::{
+        contract::Contract,
+        document::Flaw,
+        entry::Entry,
+        ids::{EntryId, LoopName, Version},
+        paths,
+    },
+};
+
+pub struct Project {
+    pub repo: Repo,
+    pub trunk: Trunk,
+    pub journal: Journal,
+    pub(super) home: Home,
+}
+
+/// A loop as the trunk has it.
+#[derive(Clone)]
+pub struct Loop {
+    pub contract: Contract,
+    pub folder: ObjectId,
+}
+
+impl Loop {
+    pub fn name(&self) -> &LoopName {
+        &self.contract.name
+    }
+
+    pub fn version(&self) -> Version {
+        self.folder.into()
+    }
+}
+
+impl Project {
+    pub fn of(repo: Repo) -> Result<Self> {
+        let trunk = repo.trunk()?;
+        Ok(Self {
+            journal: Journal::of(&repo, &trunk),
+            home: Home::of(&repo, &trunk.config)?,
+            repo,
+            trunk,
+        })
+    }
+
+    pub fn folders(&self) -> Result<Vec<LoopFolder>> {
+        Ok(self.repo.loop_folders(self.trunk.tree)?.0)
+    }
+
+    pub fn folder(&self, name: &LoopName) -> Result<LoopFolder> {
+        if let Some(tree) =
+            self.repo.item(self.trunk.tree, &paths::folder(name))?.and_then(Item::folder)
+            && self.repo.item(tree, "loop.md")?.is_some()
+        {
+            return Ok(LoopFolder { name: name.clone(), tree });
+        }
+        if self.repo.workdir().is_some_and(|dir| dir.join(paths::contract(name)).exists()) {
+            let cause = format!(
+                "rules come from the trunk, and `{}` does not have `{name}` yet",
+                self.trunk.name
+            );
+            return Err(problem(
+                cause,
+                format!("commit it there, or try it with `loops run {name} --local`"),
+            ));
+        }
+        let known: Vec<_> = self.folders()?.iter().map(|folder| folder.name.to_string()).collect();
+        let remedy = if known.is_empty() {
+            "add one with `loops add`".to_owned()
+        } else {
+            format!("choose from: {}", known.join(", "))
+        };
+        Err(usage(format!("there is no loop `{name}`"), remedy))
+    }
+
+    /// A loop's folder as the user's checkout has it, committed or not.
+    pub fn local_folder(&self, name: &LoopName) -> Result<LoopFolder> {
+        let dir = self
+            .repo
+            .workdir()
+            .map(|dir| dir.join(paths::folder(name)))
+            .filter(|dir| dir.join("loop.md").exists());
+        let dir = dir.ok_or_else(|| {
+            usage(
+                format!("this checkout has no {}", paths::contract(name)),
+                "check the name with `loops status`",
+            )
+        })?;
+        Ok(LoopFolder { name: name.clone(), tree: self.repo.import(&dir)? })
+    }
+
+    pub fn contract_text(&self, folder: &LoopFolder) -> Result<String> {
+        Ok(self.repo.read(folder.tree, "loop.md")?.unwrap_or_default())
+    }
+
+    /// A flaw stops this loop and no other, so it is not an error of the call.
+    pub fn load(&self, folder: &LoopFolder) -> Result<Result<Loop, Box<Flaw>>> {
+        let contract =
+            Contract::parse(&folder.name, &self.contract_text(folder)?, &self.trunk.config);
+        Ok(contract.map(|contract| Loop { contract, folder: folder.tree }))
+    }
+
+    pub fn named(&self, name: &LoopName) -> Result<Loop> {
+        Ok(self.load(&self.folder(name)?)?.map_err(|flaw| *flaw)?)
+    }
+
+    /// A loop with no settings of its own, to stand in for one that is broken or gone.
+    pub fn bare_loop(&self, name: &LoopName) -> Result<Loop> {
+        let folder = self.folder(name).map_or(self.repo.empty_tree(), |folder| folder.tree);
+        Ok(Loop {
+            contract: Contract::parse(name, "", &self.trunk.config).map_err(|flaw| *flaw)?,
+            folder,
+        })
+    }
+
+    pub fn worktree_of(&self, id: &EntryId) -> Option<Worktree> {
+        self.repo.worktree(&lane_name(id))
+    }
+
+    pub fn lane_dir(&self, entry: &Entry) -> Option<PathBuf> {
+        entry.lane.and_then(|_| self.worktree_of(&entry.id())).map(|lane| lane.dir)
+    }
+
+    /// The lane's newest commit: on its branch, or in a fresh clone on a remote's.
+    pub fn lane_tip(&self, entry: &Entry) -> Result<Option<ObjectId>> {
+        let branch = paths::lane_branch(&entry.owner, &entry.id());
+        let remote = self.trunk.config.remote.as_deref().unwrap_or("origin");
+        match self.repo.branch_tip(&branch)? {
+            Some(tip) => Ok(Some(tip)),
+            None => self.repo.resolve(&format!("refs/remotes/{remote}/{branch}")),
+        }
+    }
+
+    /// The entry that `name` stands for: a unique prefix of its id, or its lane's branch.
+    pub fn find_entry(txn: &Txn, name: &str) -> Result<Entry> {
+        let prefix =
+            name.rsplit('/').next().unwrap_or(name).trim().trim_end_matches(".md").to_lowercase();
+        let ids = if prefix.is_empty() { Vec::new() } else { txn.ids_starting(&prefix)? };
+        let found = if let [id] = ids.as_slice() { txn.entry(id)? } else { None };
+        found.ok_or_else(|| {
+            if ids.len() < 2 {
+                return usage(
+                    format!("no entry's id starts with `{name}`"),
+                    "see `loops inbox --all`",
+                );
+            }
+            let some: Vec<_> = ids.iter().take(5).map(EntryId::as_str).collect();
+            usage(
+                format!("`{name}` is ambiguous: {} entries start with it", ids.len()),
+                format!("type more of the id: {}", some.join(", ")),
+            )
+        })
+    }
+
+    /// Where a run writes what it is doing.
+    pub fn progress_file(&self, name: &LoopName, run: &crate::model::ids::RunId) -> PathBuf {
+        self.home.run(name, run).join("progress.log")
+    }
+}

@@ -1,0 +1,134 @@
+//! The inbox as a reviewer sees it.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::{project::Project, run::inspect, settle::current_verdict};
+use crate::{
+    git::journal::{Inbox, Txn},
+    model::{
+        entry::{Entry, Kind, Status},
+        ids::CommitId,
+        paths,
+    },
+    policy::{fence::Change, secrets::Secrets},
+};
+
+/// All that there is to know about one entry.
+pub struct Review {
+    pub entry: Entry,
+    pub lane: Option<PathBuf>,
+    pub changes: Vec<Change>,
+    /// The checks' output, as the journal has it.
+    pub report: Option<String>,
+    /// Each evidence file, and where to open it.
+    pub files: Vec<(String, String)>,
+    pub merge_command: Option<String>,
+}
+
+impl Project {
+    pub fn merge_command(&self, entry: &Entry) -> String {
+        let branch = paths::lane_branch(&entry.owner, &entry.id());
+        let is_on_trunk = self
+            .repo
+            .current_branch()
+            .ok()
+            .flatten()
+            .is_some_and(|current| current == self.trunk.name);
+        let switch = if is_on_trunk {
+            String::new()
+        } else {
+            format!("git switch {} && ", shlex::try_quote(&self.trunk.name).unwrap_or_default())
+        };
+        match &self.trunk.config.remote {
+            Some(remote) => format!("{switch}git pull --no-rebase {remote} {branch}"),
+            None => format!("{switch}git merge {branch}"),
+        }
+    }
+
+    /// Between runs, a verdict goes stale and a snooze ends without anyone writing it down.
+    fn as_of_now(&self, mut entry: Entry) -> Result<Entry> {
+        if entry.evidence.is_some()
+            && !entry.status.is_closed()
+            && let Ok(folder) = self.folder(&entry.owner)
+        {
+            entry.verdict =
+                current_verdict(&entry, self.lane_tip(&entry)?.map(CommitId), &folder.tree.into());
+        }
+        if entry.status == Status::Snoozed
+            && entry.until.is_some_and(|until| until <= self.repo.clock.now())
+        {
+            entry.status = super::settle::awake_status(&entry);
+        }
+        Ok(entry)
+    }
+
+    /// Best first. What needs a person comes before what waits for a lane.
+    pub fn inbox(&self, view: &Txn, all: bool) -> Result<Inbox> {
+        let inbox = if all { view.whole_inbox() } else { view.inbox() }?;
+        let mut entries = inbox
+            .entries
+            .into_iter()
+            .map(|entry| self.as_of_now(entry))
+            .collect::<Result<Vec<_>>>()?;
+        entries.retain(|entry| all || entry.status.is_active());
+        entries.sort_by_key(|entry| (!entry.status.is_active(), entry.kind == Kind::Finding));
+        Ok(Inbox { entries, ..inbox })
+    }
+
+    pub fn review(&self, name: &str) -> Result<Review> {
+        let (repo, view) = (&self.repo, self.journal.view()?);
+        let entry = self.as_of_now(Self::find_entry(&view, name)?)?;
+        let mut changes = Vec::new();
+        if let Some(lane) = entry.lane
+            && let Some(tip) =
+                self.lane_tip(&entry)?.or(lane.tip.map(|tip| tip.0)).filter(|tip| repo.has(*tip))
+            && let Some(base) = repo
+                .merge_base(tip, self.trunk.tip)
+                .filter(|base| *base != tip)
+                .or(Some(lane.base.0).filter(|base| repo.has(*base)))
+        {
+            let contract = self.bare_loop(&entry.owner)?.contract;
+            changes = inspect(
+                repo,
+                &contract,
+                &Secrets::default(),
+                repo.tree_of(base)?,
+                repo.tree_of(tip)?,
+            )?
+            .changes;
+        }
+        let folder = paths::evidence(&entry.id());
+        let place = |file: &crate::model::check::Artifact| {
+            let (local, stored) = (
+                self.home.evidence(&entry.id()).join(&file.name),
+                format!("{folder}/{}", file.name),
+            );
+            let is_checked_out = repo.workdir().is_some_and(|dir| dir.join(&stored).exists());
+            let place = match &file.url {
+                _ if is_checked_out => stored,
+                _ if local.exists() => local.display().to_string(),
+                Some(url) => url.clone(),
+                None if file.in_journal => format!("git show {}:{stored}", self.journal.branch),
+                None => "on the machine that ran the check".to_owned(),
+            };
+            (file.name.clone(), place)
+        };
+        let can_merge =
+            !changes.is_empty() && entry.status.is_active() && entry.status != Status::Blocked;
+        Ok(Review {
+            lane: self.lane_dir(&entry),
+            report: entry
+                .evidence
+                .as_ref()
+                .map(|_| view.read(&format!("{folder}/checks.md")))
+                .transpose()?
+                .flatten(),
+            files: entry.evidence.iter().flat_map(|evidence| &evidence.files).map(place).collect(),
+            merge_command: can_merge.then(|| self.merge_command(&entry)),
+            changes,
+            entry,
+        })
+    }
+}

@@ -1,0 +1,266 @@
+//! What a command of a run is given: its variables, a folder for its answers, and its sandbox.
+
+use std::{
+    io::Read,
+    os::unix::fs::OpenOptionsExt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+use rustix::fs::OFlags;
+
+use super::{Run, Trigger};
+use crate::{
+    engine::home::expand,
+    error::problem,
+    exec::{Env, Job, Output, Sandbox, sandbox},
+    git::{Repo, names_in, read_note, remove_path, worktree::Worktree},
+    model::{
+        document::Document,
+        entry::Entry,
+        log::Role,
+        report::{Report, Reports},
+        state, text,
+    },
+    policy::secrets::Secrets,
+};
+
+pub const MOST_OUTPUT_BYTES: usize = 64 << 20;
+const MOST_REPORT_BYTES: u64 = 8 << 20;
+
+/// Whose code a command runs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Trust {
+    /// The trunk's own, with the user's rights.
+    Trunk,
+    /// An agent's or a lane's, in the sandbox.
+    Sandboxed,
+}
+
+pub struct Desk {
+    pub role: Role,
+    pub dir: PathBuf,
+    pub env: Env,
+    pub sandbox: Option<Sandbox>,
+    pub trust: Trust,
+}
+
+/// Reads up to `most` bytes of a file that sandboxed code may have replaced with a link or a pipe.
+pub fn read_untrusted(path: &Path, most: u64) -> Option<Vec<u8>> {
+    let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed();
+    let file = std::fs::File::options().read(true).custom_flags(flags).open(path).ok()?;
+    let mut content = Vec::new();
+    file.metadata().ok()?.is_file().then(|| file.take(most).read_to_end(&mut content).ok())??;
+    Some(content)
+}
+
+/// The file in which git's settings hold a credential, which a sandboxed command could read and push with.
+pub fn credential_in_git_config(repo: &Repo) -> Option<PathBuf> {
+    let has_login = |line: &str| {
+        let host = line
+            .split_once("http://")
+            .or(line.split_once("https://"))
+            .and_then(|(_, rest)| rest.split('/').next());
+        host.and_then(|host| host.split_once('@'))
+            .is_some_and(|(login, _)| login.contains(':') || login.len() >= 32)
+    };
+    let holds_one = |line: &str| {
+        let lower = line.to_lowercase();
+        let is_header = lower.contains("extraheader")
+            && ["authorization", "token"].iter().any(|word| lower.contains(word));
+        let is_inline_helper = lower.contains("helper")
+            && lower
+                .split_once("password=")
+                .is_some_and(|(_, value)| !value.trim_start_matches(['"', '\\']).starts_with('$'));
+        is_header || is_inline_helper || has_login(line) || Secrets::default().find(line).is_some()
+    };
+    repo.setting_files()
+        .into_iter()
+        .find(|file| read_note(file).is_some_and(|settings| settings.lines().any(holds_one)))
+}
+
+impl Desk {
+    pub fn evidence(&self) -> PathBuf {
+        self.dir.join("evidence")
+    }
+
+    pub fn reports(&self) -> Reports {
+        Reports::parse(
+            &text::decode(
+                &read_untrusted(&self.dir.join("reports"), MOST_REPORT_BYTES).unwrap_or_default(),
+            ),
+            self.role,
+        )
+    }
+}
+
+impl Run<'_> {
+    /// Refuses, before anything is paid for, if sandboxed commands could not be held.
+    pub(super) fn check_sandbox(&self) -> Result<()> {
+        if !self.project.trunk.config.is_sandboxed() {
+            return Ok(());
+        }
+        if let Some(file) = credential_in_git_config(&self.project.repo) {
+            let cause = format!(
+                "git's settings in {} hold a credential, which an agent could read and push with",
+                file.display()
+            );
+            return Err(problem(
+                cause,
+                "move it to a credential helper or the environment (on GitHub Actions, set persist-credentials: false)",
+            ));
+        }
+        sandbox::probe().map(drop)
+    }
+
+    /// The loop's folder as the trunk has it.
+    fn rules_dir(&self) -> Result<PathBuf> {
+        let all = self.project.home.rules(self.this.name());
+        let dir = all.join(self.this.version().as_str());
+        if !dir.exists() {
+            // The loop's lock is held, so no other run reads an older version.
+            remove_path(&all)?;
+            self.project.repo.export(self.this.folder, &all.join("new"))?;
+            fs_err::rename(all.join("new"), &dir)?;
+        }
+        Ok(dir)
+    }
+
+    pub(super) fn private_text(&self, entry: &Entry) -> Option<String> {
+        let members = entry
+            .joined
+            .iter()
+            .map(|key| crate::model::ids::EntryId::of(&entry.owner, entry.kind, key));
+        let texts = [entry.id()]
+            .into_iter()
+            .chain(members)
+            .filter_map(|id| read_note(self.project.home.private(&id)));
+        texts.reduce(|all, text| format!("{all}\n\n{text}"))
+    }
+
+    /// A fresh desk for one command in `workdir`.
+    pub(super) fn desk(
+        &self,
+        role: Role,
+        trust: Trust,
+        workdir: &Path,
+        entry: Option<&Entry>,
+    ) -> Result<Desk> {
+        let desks = self.dir.join("desks");
+        let dir = desks.join(format!("{}-{role}", names_in(&desks).len()));
+        fs_err::create_dir_all(dir.join("evidence"))?;
+        fs_err::write(dir.join("state.md"), &self.memory)?;
+        let (home, rules) = (&self.project.home, self.rules_dir()?);
+        let mut env = Env::allow_listed();
+        self.variables
+            .pass(&mut env, self.contract.env.iter().map(String::as_str).chain(["LOOPS_NOW"]));
+        env.prepend_path(&home.bin());
+        env.set("LOOPS_NAME", self.contract.name.as_str())
+            .set("LOOPS_RUN", self.id.as_str())
+            .set("LOOPS_ROLE", role.to_string())
+            .set("LOOPS_DIR", &rules)
+            .set("LOOPS_SINCE", self.found.since.map(|since| since.to_string()).unwrap_or_default())
+            .set("LOOPS_STATE", dir.join("state.md"))
+            .set("LOOPS_EVIDENCE", dir.join("evidence"))
+            .set("LOOPS_REPORTS", dir.join("reports"))
+            // Python trusts bytecode of the same size and second, which a quick switch of commits defeats.
+            .set("PYTHONDONTWRITEBYTECODE", "1");
+        if let Trigger::Event(event) = self.trigger {
+            fs_err::write(dir.join("event"), &event.payload)?;
+            env.set("LOOPS_EVENT", dir.join("event"));
+        }
+        if let Some(entry) = entry {
+            let mut json = serde_json::to_value(entry)?;
+            (json["id"], json["body"], json["private"]) = (
+                entry.id().as_str().into(),
+                entry.body.as_str().into(),
+                self.private_text(entry).into(),
+            );
+            fs_err::write(dir.join("entry.json"), format!("{json:#}\n"))?;
+            env.set("LOOPS_KEY", &entry.key).set("LOOPS_ENTRY", dir.join("entry.json"));
+        }
+        let mut desk = Desk { role, dir, env, sandbox: None, trust };
+        if trust == Trust::Trunk {
+            self.variables.pass_session(&mut desk.env);
+            return Ok(desk);
+        }
+        let (tmp, cache) = (desk.dir.join("tmp"), home.cache(self.this.name(), role));
+        sandbox::prepare_env(&mut desk.env, &tmp, &cache)?;
+        if self.project.trunk.config.is_sandboxed() {
+            let mut writable = vec![desk.dir.clone(), cache];
+            for path in
+                self.contract.lane.writable.iter().map(|path| expand(path, &self.project.repo))
+            {
+                if !path.exists() {
+                    fs_err::create_dir_all(&path)?;
+                }
+                writable.push(path);
+            }
+            writable.extend((role != Role::Orchestrator).then(|| workdir.to_owned()));
+            let mut sandbox = Sandbox::new(writable);
+            sandbox
+                .hidden
+                .extend([home.all.clone()].into_iter().chain(self.variables.file.clone()));
+            sandbox.readable.extend([home.bin(), rules, workdir.to_owned()]);
+            desk.sandbox = Some(sandbox);
+        }
+        Ok(desk)
+    }
+
+    pub(super) fn job<'j>(&'j self, mut job: Job<'j>, desk: &'j Desk) -> Job<'j> {
+        (job.sandbox, job.hold) = (desk.sandbox.as_ref(), Some(&self.lock.0));
+        job
+    }
+
+    /// Runs a shell command to its end. A deadline or a signal comes back as a [`Halt`](super::Halt).
+    pub(super) fn shell(&self, command: &str, desk: &Desk, worktree: &Worktree) -> Result<Output> {
+        let run = || {
+            self.job(Job::shell(command, &worktree.dir, desk.env.clone(), self.deadline()), desk)
+                .capture(MOST_OUTPUT_BYTES)
+        };
+        let output = if desk.trust == Trust::Sandboxed { worktree.exposed(run) } else { run() }?;
+        if matches!(output.ending, crate::exec::Ending::TimedOut | crate::exec::Ending::Interrupted)
+        {
+            self.check_time()?;
+            return Err(super::Halt::fuse("max_duration", self.limits.max_duration));
+        }
+        Ok(output)
+    }
+
+    /// Takes what a command left on its desk: its reports, and its copy of the state.
+    pub(super) fn clear_desk(&mut self, desk: &Desk, entry: Option<&Entry>) -> Reports {
+        let reports = desk.reports();
+        for report in &reports.0 {
+            match report {
+                Report::Metric { name, value } => {
+                    self.facts.metrics.insert(text::one_line(&self.scrub(name), 60), *value);
+                }
+                _ => self.reports.push((entry.map(Entry::id), report.clone())),
+            }
+        }
+        if !matches!(desk.role, Role::Verify | Role::Verifier) {
+            self.take_memory(&desk.dir);
+        }
+        reports
+    }
+
+    pub(super) fn take_memory(&mut self, desk_dir: &Path) {
+        let Some(bytes) = read_untrusted(&desk_dir.join("state.md"), MOST_REPORT_BYTES) else {
+            return;
+        };
+        if bytes == self.memory.as_bytes() {
+            return;
+        }
+        let memory = self.scrub(&text::decode(&bytes));
+        let markers = Document { path: "the state", text: &memory }
+            .check_text()
+            .map_err(|flaw| flaw.to_string());
+        // A memory that people made too long may still be made shorter.
+        let size =
+            if memory.len() < self.memory.len() { Ok(()) } else { state::check_size(&memory) };
+        match size.and(markers) {
+            Ok(()) => (self.memory, self.refused_memory) = (memory, None),
+            Err(why) => self.refused_memory = Some((why, memory)),
+        }
+    }
+}

@@ -1,0 +1,247 @@
+//! Evidence that a person can skim: what each check showed, and the files that were left for them.
+
+use std::{collections::BTreeMap, fmt::Write, path::PathBuf};
+
+use anyhow::Result;
+
+use super::{
+    Run,
+    desk::{Desk, read_untrusted},
+    execute::Work,
+};
+use crate::{
+    engine::project::Loop,
+    git::{journal::Txn, names_in, remove_path, replace_file},
+    model::{
+        check::{Artifact, CheckRecord, Evidence},
+        entry::{Entry, Verdict},
+        ids::CommitId,
+        markdown, paths, text,
+    },
+};
+
+pub const REPORT: &str = "checks.md";
+pub const VERIFIER: &str = "verifier";
+const MOST_FILES: usize = 40;
+const MOST_FILE_BYTES_IN_GIT: usize = 512 << 10;
+const MOST_BYTES_IN_GIT: usize = 2 << 20;
+const MOST_FILE_BYTES: u64 = 200 << 20;
+const VIDEOS: [&str; 5] = ["webm", "mp4", "mov", "mkv", "avi"];
+
+pub struct Trial {
+    pub record: CheckRecord,
+    pub output: String,
+    /// The output on the base, for a check with `proof`.
+    pub without_fix: Option<String>,
+}
+
+/// What is known about one commit of a lane.
+#[derive(Default)]
+pub struct Dossier {
+    commit: Option<CommitId>,
+    pub verdict: Verdict,
+    pub trials: Vec<Trial>,
+    files: BTreeMap<String, PathBuf>,
+}
+
+/// The end of the output, where runners sum up, and before it the first lines that look like the cause.
+fn useful_part(output: &str, most_lines: usize) -> String {
+    let lines: Vec<_> = output.lines().filter(|line| !line.trim().is_empty()).collect();
+    let tail = lines.len().saturating_sub(most_lines);
+    let is_alarm = |line: &&str| {
+        ["error", "panicked", "FAIL", "Error", "assert"].iter().any(|word| line.contains(word))
+            && !line.ends_with("ok")
+    };
+    let cause = lines[..tail]
+        .iter()
+        .position(is_alarm)
+        .map_or(&[][..], |first| &lines[first..tail.min(first + most_lines / 2)]);
+    text::abridge(
+        &[cause, if tail > 0 { &["[…]"] } else { &[] }, &lines[tail..]].concat().join("\n"),
+        8000,
+    )
+}
+
+impl Dossier {
+    /// Starts over for a new commit. What the agent left for the reviewer stays.
+    pub fn begin(&mut self, commit: CommitId) {
+        (self.commit, self.verdict) = (Some(commit), Verdict::Unverified);
+        self.trials.clear();
+        self.files.retain(|name, _| name.starts_with("agent-") || name.starts_with("before-"));
+    }
+
+    /// Fails the commit without running anything. Returns false, as a failed check does.
+    pub fn refuse(&mut self, commit: CommitId, objections: &[String]) -> bool {
+        self.begin(commit);
+        self.judged("fence", false, &objections.join("; "), 0);
+        false
+    }
+
+    pub fn judged(&mut self, by: &str, passed: bool, why: &str, millis: u64) {
+        let record = CheckRecord {
+            run: by.to_owned(),
+            passed,
+            note: text::one_line(why, 400),
+            exit: None,
+            millis,
+        };
+        let output = if record.note == why { String::new() } else { why.to_owned() };
+        self.trials.push(Trial { record, output, without_fix: None });
+        self.verdict = if passed { Verdict::Passed } else { Verdict::Failed };
+    }
+
+    /// `loops verify` starts no agent. The verifier's word still stands for the commit and contract that it saw.
+    pub fn keep_verifier_s_word(&mut self, entry: &Entry, this: &Loop) {
+        let same = entry.evidence.as_ref().filter(|evidence| {
+            Some(evidence.commit) == self.commit && evidence.contract == this.version()
+        });
+        match same.and_then(|evidence| evidence.checks.iter().find(|check| check.run == VERIFIER)) {
+            Some(word) => self.judged(VERIFIER, word.passed, &word.note, word.millis),
+            None if !self.trials.is_empty() => self.verdict = Verdict::Passed,
+            None => {}
+        }
+    }
+
+    /// Notes the files in a desk's evidence folder. Links are not followed.
+    pub fn gather(&mut self, desk: &Desk, prefix: &str) {
+        let mut pending = vec![(desk.evidence(), String::new())];
+        while let Some((path, name)) = pending.pop() {
+            let Ok(found) = path.symlink_metadata() else { continue };
+            if found.is_dir() {
+                pending.extend(
+                    names_in(&path)
+                        .into_iter()
+                        .rev()
+                        .map(|child| (path.join(&child), format!("{name}-{child}"))),
+                );
+            } else if found.is_file() && self.files.len() < MOST_FILES {
+                let name = name.replace(|c: char| !c.is_alphanumeric() && !"._".contains(c), "-");
+                let name = name[name.ceil_char_boundary(name.len().saturating_sub(120))..]
+                    .trim_start_matches(['-', '.']);
+                let name = if prefix.is_empty() && (name == REPORT || name.is_empty()) {
+                    format!("check-{name}")
+                } else {
+                    format!("{prefix}{name}")
+                };
+                self.files.insert(name, path);
+            }
+        }
+    }
+
+    /// One line for each check.
+    pub fn lines(&self) -> Vec<String> {
+        self.trials
+            .iter()
+            .map(|Trial { record, .. }| {
+                format!(
+                    "{} `{}`: {}",
+                    if record.passed { "passed" } else { "failed" },
+                    record.run,
+                    record.note
+                )
+            })
+            .collect()
+    }
+
+    pub fn report(&self) -> String {
+        let mut report = format!(
+            "# Checks on {}\n",
+            self.commit.map(|commit| commit.to_string()).unwrap_or_default()
+        );
+        for Trial { record, output, without_fix } in &self.trials {
+            let exit = record.exit.map(|code| format!("exit {code}, ")).unwrap_or_default();
+            let took = crate::model::span::Span(std::time::Duration::from_millis(record.millis));
+            let verdict = if record.passed { "Passed" } else { "Failed" };
+            let _ = write!(
+                report,
+                "\n## {verdict}: {}\n\n{exit}{took}: {}\n",
+                markdown::inert(&record.run),
+                markdown::inert(&record.note)
+            );
+            for (title, output, lines) in [
+                ("", Some(output), if record.passed { 12 } else { 60 }),
+                ("Without the fix:\n\n", without_fix.as_ref(), 20),
+            ] {
+                if let Some(output) = output.filter(|output| !output.trim().is_empty()) {
+                    let _ = write!(
+                        report,
+                        "\n{title}{}",
+                        text::indent(&useful_part(output, lines), "    ")
+                    );
+                }
+            }
+        }
+        report
+    }
+}
+
+impl Run<'_> {
+    /// Replaces the entry's evidence. Small files go into the journal; the rest stay on this machine.
+    pub(super) fn file_evidence(
+        &self,
+        txn: &mut Txn,
+        entry: &mut Entry,
+        work: &Work,
+    ) -> Result<()> {
+        let dossier = &work.dossier;
+        let Some(commit) =
+            dossier.commit.filter(|_| entry.lane.is_some_and(|lane| lane.tip.is_some()))
+        else {
+            return Ok(());
+        };
+        let (folder, local) =
+            (paths::evidence(&entry.id()), self.project.home.evidence(&entry.id()));
+        for name in txn.names(&folder)? {
+            txn.remove(format!("{folder}/{name}"));
+        }
+        remove_path(&local)?;
+        if !dossier.trials.is_empty() {
+            txn.write(format!("{folder}/{REPORT}"), dossier.report());
+        }
+        let (mut files, mut room) = (Vec::new(), MOST_BYTES_IN_GIT);
+        entry.flags.clone_from(&work.flags);
+        entry.flags.dedup();
+        for (name, path) in &dossier.files {
+            let Some(content) = read_untrusted(path, MOST_FILE_BYTES + 1) else { continue };
+            let name = self
+                .secrets
+                .redact(name)
+                .replace(|c: char| !c.is_alphanumeric() && !"._".contains(c), "-");
+            let content = match String::from_utf8(content) {
+                Ok(text) => self.scrub(&text).into_bytes(),
+                Err(binary) => binary.into_bytes(),
+            };
+            let problem = if content.len() as u64 > MOST_FILE_BYTES {
+                Some("is over 200 MiB".to_owned())
+            } else {
+                self.secrets
+                    .find(&String::from_utf8_lossy(&content))
+                    .map(|what| format!("holds {what}"))
+            };
+            if let Some(problem) = problem {
+                entry.flags.push(format!("the evidence {name} was left out: it {problem}"));
+                continue;
+            }
+            let is_video = name
+                .rsplit('.')
+                .next()
+                .is_some_and(|extension| VIDEOS.contains(&extension.to_lowercase().as_str()));
+            let in_journal = !is_video && content.len() <= MOST_FILE_BYTES_IN_GIT.min(room);
+            replace_file(&local.join(&name), &content)?;
+            files.push(Artifact {
+                name: name.clone(),
+                bytes: content.len() as u64,
+                in_journal,
+                url: None,
+            });
+            if in_journal {
+                room -= content.len();
+                txn.write(format!("{folder}/{name}"), content);
+            }
+        }
+        entry.verdict = dossier.verdict;
+        let checks = dossier.trials.iter().map(|trial| trial.record.clone()).collect();
+        entry.evidence = Some(Evidence { commit, contract: self.this.version(), checks, files });
+        Ok(())
+    }
+}

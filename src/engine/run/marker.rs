@@ -1,0 +1,65 @@
+//! The note that a run is under way. One whose process is gone marks a run that died.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use rustix::process::{Pid, test_kill_process};
+
+use crate::{
+    engine::project::Project,
+    git::{lock::Lock, names_in, read_note, remove_path, replace_file},
+    model::ids::{LoopName, RunId},
+};
+
+pub struct Marker {
+    pub run: RunId,
+    pid: Pid,
+}
+
+pub fn lock_name(name: &LoopName) -> String {
+    format!("loop-{name}")
+}
+
+fn folder(project: &Project) -> PathBuf {
+    project.repo.local_dir().join("running")
+}
+
+impl Marker {
+    pub fn read(project: &Project, name: &LoopName) -> Option<Self> {
+        let note = read_note(folder(project).join(name.as_str()))?;
+        let (run, pid) = note.split_once(' ')?;
+        Some(Self { run: run.parse().ok()?, pid: Pid::from_raw(pid.parse().ok()?)? })
+    }
+
+    /// The loops that have one.
+    pub fn names(project: &Project) -> Vec<LoopName> {
+        names_in(&folder(project)).iter().filter_map(|name| name.parse().ok()).collect()
+    }
+
+    pub fn is_alive(&self) -> bool {
+        let is_zombie = read_note(format!("/proc/{}/stat", self.pid.as_raw_nonzero()))
+            .is_some_and(|stat| stat.contains(") Z "));
+        test_kill_process(self.pid).is_ok() && !is_zombie
+    }
+
+    pub(super) fn set(project: &Project, name: &LoopName, run: &RunId) -> Result<()> {
+        replace_file(&folder(project).join(name.as_str()), format!("{run} {}", std::process::id()))
+    }
+
+    pub(super) fn clear(project: &Project, name: &LoopName) -> Result<()> {
+        remove_path(&folder(project).join(name.as_str()))
+    }
+}
+
+/// The loop's lock, or `None` while it runs. A dead run's supervisor holds the lock until its
+/// processes are gone, which is worth a short wait.
+pub fn lock(project: &Project, name: &LoopName) -> Result<Option<Lock>> {
+    for _ in 0..400 {
+        let lock = project.repo.try_lock(&lock_name(name))?;
+        if lock.is_some() || Marker::read(project, name).is_none_or(|marker| marker.is_alive()) {
+            return Ok(lock);
+        }
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+    Ok(None)
+}

@@ -1,0 +1,259 @@
+//! Writing down what a run did: the entries' results, the log line, and the commit.
+
+use anyhow::Result;
+
+use super::{Halt, Run, RunReport, execute::Work};
+use crate::{
+    engine::{ledger::Ledger, tick::CONTRACT_ALERT},
+    git::journal::Txn,
+    model::{
+        entry::Status,
+        history::Voice,
+        ids::EntryId,
+        log::{LogLine, Outcome},
+        message::Message,
+        report::Report,
+        text,
+    },
+    policy::{books::Books, budget},
+};
+
+pub const FAILING_ALERT: &str = "failing";
+
+/// What a transaction takes out of the run or adds to it. One that is made again starts from here.
+#[derive(Clone)]
+pub struct Checkpoint {
+    reports: Vec<(Option<EntryId>, Report)>,
+    memories: (String, String, Option<(String, String)>),
+    results: Vec<Halt>,
+    claimed: Vec<EntryId>,
+    notes: usize,
+}
+
+impl Run<'_> {
+    pub(super) fn checkpoint(&self) -> Checkpoint {
+        Checkpoint {
+            reports: self.reports.clone(),
+            memories: (
+                self.memory.clone(),
+                self.recorded_memory.clone(),
+                self.refused_memory.clone(),
+            ),
+            results: self.results.clone(),
+            claimed: self.claimed.clone(),
+            notes: self.notes.len(),
+        }
+    }
+
+    pub(super) fn rewind(&mut self, to: Checkpoint) {
+        (self.memory, self.recorded_memory, self.refused_memory) = to.memories;
+        (self.reports, self.results, self.claimed, self.allowance) =
+            (to.reports, to.results, to.claimed, None);
+        self.notes.truncate(to.notes);
+    }
+
+    /// One transaction in the middle or at the end of a run, with the reports so far taken in.
+    pub(super) fn update<T>(
+        &mut self,
+        change: impl FnOnce(&mut Self, &mut Txn, Ledger, Vec<EntryId>) -> Result<T>,
+    ) -> Result<T> {
+        let project = self.project;
+        project.journal.transact(|txn| {
+            let mut ledger = Ledger::open(project, txn, self.contract)?;
+            let picks = self.hear_reports(txn, &mut ledger)?;
+            change(self, txn, ledger, picks)
+        })
+    }
+
+    /// Saves one entry's result before the next is begun, so that a crash cannot undo what was paid for.
+    pub(super) fn record_work(&mut self, work: Work) -> Result<()> {
+        self.update(|run, txn, mut ledger, _| {
+            let result = run.apply_work(txn, &mut ledger, work)?;
+            run.commit(txn, &mut ledger, &result.1, None)?;
+            run.results.push(result);
+            Ok(())
+        })
+    }
+
+    pub(super) fn record(&mut self, last: Option<Work>) -> Result<RunReport> {
+        self.update(|run, txn, ledger, _| run.conclude(txn, ledger, last))
+    }
+
+    pub(super) fn commit(
+        &mut self,
+        txn: &mut Txn,
+        ledger: &mut Ledger,
+        subject: &str,
+        outcome: Option<Outcome>,
+    ) -> Result<()> {
+        ledger.store(txn)?;
+        let mut message = Message::new(self.this.name(), subject)
+            .because(&ledger.books.notes)
+            .trailer("Loop", self.this.name())
+            .trailer("Run", &self.id);
+        if let Some(outcome) = outcome {
+            message = message.trailer("Outcome", outcome).trailer("Cost", self.facts.cost());
+        }
+        self.notes.extend(ledger.books.notes.iter().cloned());
+        txn.commit(Voice::Loops, &message.trailer("Contract", self.this.version())).map(drop)
+    }
+
+    /// Ends the run: every run, an empty one too, leaves a line in the log.
+    pub(super) fn conclude(
+        &mut self,
+        txn: &mut Txn,
+        mut ledger: Ledger,
+        last: Option<Work>,
+    ) -> Result<RunReport> {
+        if let Some(work) = last {
+            let result = self.apply_work(txn, &mut ledger, work)?;
+            self.results.push(result);
+        }
+        let (name, books) = (self.this.name(), &mut ledger.books);
+        self.release(books);
+        let (outcome, reason) = self.verdict_on_run(books);
+        let has_paused = self.count_outcome(&mut books.state, outcome, &reason, books.now);
+        if !has_paused {
+            self.block_exhausted(books);
+        }
+        let (failures, was_failing) = (books.state.failures, self.found.failures > 0);
+        if reason.chars().count() > 90 || !outcome.is_success() {
+            books.notes.extend(
+                self.results
+                    .iter()
+                    .filter(|result| !result.0.is_success())
+                    .map(|result| self.scrub(&result.1)),
+            );
+        }
+        self.facts.millis = u64::try_from(self.started.elapsed().as_millis()).unwrap_or(u64::MAX);
+        txn.append_log(
+            name,
+            &LogLine { outcome, summary: reason.clone(), facts: self.facts.clone() },
+        )?;
+        // Alerts go in after the books, whose copies of them are older.
+        ledger.store(txn)?;
+        txn.resolve_alert(name, CONTRACT_ALERT)?;
+        if outcome == Outcome::Failed && (has_paused || failures == budget::FAILURES_BEFORE_ALERT) {
+            let title = format!(
+                "{name} {} {failures} failed runs",
+                if has_paused { "is paused after" } else { "has had" }
+            );
+            let remedy = if has_paused {
+                format!("\n\nMend the cause, then run `loops resume {name}`.")
+            } else {
+                String::new()
+            };
+            txn.raise_alert(name, FAILING_ALERT, &title, &format!("{reason}{remedy}"));
+        } else if was_failing && failures == 0 {
+            txn.resolve_alert(name, FAILING_ALERT)?;
+        }
+        let subject =
+            if outcome <= Outcome::Ok { reason.clone() } else { format!("{outcome}, {reason}") };
+        self.commit(txn, &mut ledger, &subject, Some(outcome))?;
+        Ok(RunReport {
+            outcome,
+            cost: self.facts.cost(),
+            notes: self.notes.clone(),
+            ..RunReport::failure(name.as_str(), reason)
+        })
+    }
+
+    /// Gives back the lease, what was reserved and not spent, and the entries that were never begun.
+    fn release(&mut self, books: &mut Books) {
+        for id in std::mem::take(&mut self.claimed) {
+            let Some(entry) = books.entries.get_mut(&id) else { continue };
+            entry.attempts = entry.attempts.saturating_sub(1);
+            if !self.has_work(entry) && self.project.worktree_of(&id).is_none() {
+                entry.drop_lane();
+            }
+        }
+        books.state.lease.take_if(|lease| lease.run == self.id);
+        if self.allowance.is_some() && self.facts.costs.is_empty() {
+            books.state.spent.remove(&self.id);
+        } else if !self.facts.costs.is_empty() {
+            budget::forget_old_charges(&mut books.state, books.now);
+            books
+                .state
+                .spent
+                .insert(self.id.clone(), self.facts.cost().or_cap(self.limits.max_cost));
+        }
+        if let Some(hold) = self.hold.take() {
+            books.state.wanted = Some("the usage limit has reset".to_owned());
+            books.state.hold = Some(hold);
+        }
+    }
+
+    /// The worst result decides.
+    fn verdict_on_run(&self, books: &Books) -> (Outcome, String) {
+        let has_news = books.tally.filed + books.tally.reopened + books.tally.opened > 0;
+        let floor = if has_news { Outcome::Ok } else { Outcome::Empty };
+        let worst = self.results.iter().map(|result| result.0).max().unwrap_or(floor).max(floor);
+        // Findings that wait on a usage limit are not news: the agent never got to them.
+        let outcome =
+            if worst == Outcome::Ok && books.state.hold.is_some() && self.allowance.is_some() {
+                Outcome::Held
+            } else {
+                worst
+            };
+        let mut results: Vec<_> = self.results.iter().collect();
+        results.sort_by_key(|result| result.0.is_success());
+        let (bad, good): (Vec<_>, Vec<_>) =
+            results.into_iter().partition(|result| !result.0.is_success());
+        let tally = Some(books.headline().join(", ")).filter(|tally| !tally.is_empty());
+        let [bad, good] =
+            [bad, good].map(|results| results.into_iter().map(|result| result.1.clone()));
+        let (before, after) = if self.allowance.is_some() { (None, tally) } else { (tally, None) };
+        let mut parts: Vec<_> = bad.chain(before).chain(good).chain(after).collect();
+        if outcome == Outcome::Empty && self.results.is_empty() {
+            parts.insert(0, "nothing to do".to_owned());
+        }
+        (outcome, text::one_line(&self.scrub(&parts.join("; ")), 600))
+    }
+
+    /// Returns whether this run paused the loop.
+    fn count_outcome(
+        &self,
+        state: &mut crate::model::state::State,
+        outcome: Outcome,
+        reason: &str,
+        now: jiff::Timestamp,
+    ) -> bool {
+        match outcome {
+            _ if self.request.is_local => {}
+            Outcome::Failed
+                if budget::count_failure(state, self.allowance.is_some(), now)
+                    && state.paused.is_none() =>
+            {
+                state.paused = Some(text::one_line(
+                    &format!("{} failed runs in a row: {reason}", state.failures),
+                    300,
+                ));
+                return true;
+            }
+            // A held run says nothing about whether the agent works.
+            Outcome::Failed | Outcome::Interrupted | Outcome::Held => {}
+            Outcome::Ok
+                if self.allowance.is_none()
+                    && state.hold.as_ref().is_some_and(|hold| hold.until > now) => {}
+            _ => state.failures = 0,
+        }
+        false
+    }
+
+    fn block_exhausted(&self, books: &mut Books) {
+        let most = self.limits.max_attempts;
+        let exhausted: Vec<_> = books
+            .entries
+            .values()
+            .filter(|entry| entry.status == Status::Open && entry.attempts >= most)
+            .map(crate::model::entry::Entry::id)
+            .collect();
+        for id in exhausted.iter().filter(|_| self.allowance.is_some()) {
+            books.turn(
+                id,
+                Status::Blocked,
+                &format!("max_attempts = {most} runs did not finish it"),
+            );
+        }
+    }
+}

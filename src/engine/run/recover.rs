@@ -1,0 +1,81 @@
+//! Recording a run that died, and saving what its agent had done.
+
+use anyhow::Result;
+
+use super::{Glimpse, Halt, Marker, Run, RunReport, Watcher, marker};
+use crate::{
+    engine::{ledger::state_of, project::Project},
+    exec::end_strays,
+    git::{lock::Lock, names_in},
+    model::{
+        entry::Status,
+        ids::LoopName,
+        log::{Outcome, Role},
+        money::Cost,
+    },
+    policy::budget::Allowance,
+};
+
+pub struct Unwatched;
+
+impl Watcher for Unwatched {
+    fn glimpse(&self, _: &Glimpse) {}
+
+    fn ended(&self, _: &RunReport) {}
+}
+
+pub fn recover_all(project: &Project) -> Result<Vec<RunReport>> {
+    let mut reports = Vec::new();
+    for name in Marker::names(project) {
+        if let Some(lock) = marker::lock(project, &name)? {
+            reports.extend(recover(project, &name, &lock).unwrap_or_else(|error| {
+                Some(RunReport::failure(name.as_str(), crate::error::describe(&error)))
+            }));
+        }
+    }
+    Ok(reports)
+}
+
+/// With the lock in hand, a marker can only be a dead run's.
+pub fn recover(project: &Project, name: &LoopName, lock: &Lock) -> Result<Option<RunReport>> {
+    let Some(Marker { run: id, .. }) = Marker::read(project, name) else { return Ok(None) };
+    end_strays(id.as_str());
+    // With its contract broken or gone, the record waits until the loop can run again.
+    let Ok(this) = project.named(name) else { return Ok(None) };
+    let view = project.journal.view()?;
+    if view.recent_log(name, 3)?.iter().any(|line| line.facts.run == id) {
+        return Marker::clear(project, name).map(|()| None);
+    }
+    let mut run = Run::new(project, &this, lock, state_of(&view, &this.contract)?, &Unwatched)?;
+    (run.dir, run.facts.run, run.id) = (project.home.run(name, &id), id.clone(), id);
+    run.results.push(Halt(Outcome::Interrupted, "`loops` died during the run".to_owned()));
+    let mut saved = Vec::new();
+    if let Some(money) = run.found.spent.get(&run.id).copied() {
+        run.allowance = Some(Allowance { money, limit: "max_cost" });
+        run.charge(Role::Executor, Cost::UNKNOWN);
+        let mut desks = names_in(&run.dir.join("desks"));
+        desks.retain(|desk| desk.ends_with("-executor"));
+        if let Some(last) = desks.iter().max_by_key(|desk| (desk.len(), *desk)) {
+            run.take_memory(&run.dir.join("desks").join(last));
+        }
+        for entry in view
+            .inbox()?
+            .entries
+            .iter()
+            .filter(|entry| entry.owner == *name && entry.status == Status::Open)
+        {
+            saved.extend(run.salvage(entry));
+        }
+    }
+    let report = run.update(|run, txn, mut ledger, _| {
+        for work in saved {
+            run.apply_work(txn, &mut ledger, work)?;
+        }
+        if run.allowance.is_some() && this.contract.schedule.is_some() {
+            ledger.books.state.wanted = Some("its last run died".to_owned());
+        }
+        run.conclude(txn, ledger, None)
+    })?;
+    run.tidy();
+    Marker::clear(project, name).map(|()| Some(report))
+}

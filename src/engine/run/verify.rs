@@ -1,0 +1,248 @@
+//! Running the trunk's checks on a lane's commit, in a checkout that the agent never touched.
+
+use std::time::Instant;
+
+use anyhow::{Result, anyhow};
+use gix::ObjectId;
+
+use super::{
+    Halt, Run, Watcher,
+    desk::{Desk, Trust},
+    discover::{clear_report, printed, read_report},
+    evidence::Trial,
+    execute::Work,
+    inspect::{Inspection, inspect},
+    marker,
+};
+use crate::{
+    engine::{ledger::state_of, project::Project},
+    error::problem,
+    exec::Ending,
+    model::{
+        check::{Check, CheckRecord},
+        entry::{Entry, Lane, Status, Verdict},
+        finding,
+        history::Voice,
+        ids::CommitId,
+        log::{Outcome, Role},
+        source::Reading,
+        text,
+    },
+    policy::{
+        fence::Patterns,
+        verdict::{self, Results},
+    },
+};
+
+impl Run<'_> {
+    /// With no inspection the lane has no change, and the question is only whether the problem remains.
+    pub(super) fn run_checks(
+        &mut self,
+        work: &mut Work,
+        inspection: Option<&Inspection>,
+    ) -> Result<bool> {
+        let lane = work.entry.lane.ok_or_else(|| anyhow!("the entry has no lane"))?;
+        let (base, tip) = (lane.base.0, lane.tip.unwrap_or(lane.base).0);
+        let keys: Vec<_> =
+            [work.entry.key.clone()].into_iter().chain(work.entry.joined.clone()).collect();
+        work.dossier.begin(CommitId(tip));
+        for (number, check) in self.contract.checks.iter().enumerate() {
+            self.enter(format!("verify `{}`", text::one_line(&check.run, 60)));
+            let started = Instant::now();
+            let (results, desk) = self.try_check(check, tip, &work.entry)?;
+            let millis = u64::try_from(started.elapsed().as_millis()).unwrap_or(u64::MAX);
+            work.dossier.gather(&desk, "");
+            let mut reading =
+                results.judge_alone(&keys).map(|()| "it exited with status 0".to_owned());
+            let mut without_fix = None;
+            if let Some(inspection) = inspection.filter(|_| reading.is_ok()) {
+                if check.reading.is_some() {
+                    if !self.bases.contains_key(&(number, base)) {
+                        let (before, desk) = self.try_check(check, base, &work.entry)?;
+                        work.dossier.gather(&desk, "before-");
+                        self.bases.insert((number, base), before);
+                    }
+                    reading = results.judge_against(
+                        &self.bases[&(number, base)],
+                        &keys,
+                        &inspection.tests,
+                    );
+                }
+                if reading.is_ok() && !check.proof.is_empty() {
+                    let (red, desk) = self.try_check(
+                        check,
+                        self.base_with(&check.proof, base, tip)?,
+                        &work.entry,
+                    )?;
+                    work.dossier.gather(&desk, "before-");
+                    reading = red
+                        .proves(&results)
+                        .and(reading)
+                        .map(|note| format!("{note}; it fails without the fix"));
+                    without_fix = Some(red.output);
+                }
+            }
+            let passed = reading.is_ok();
+            let note = text::one_line(&reading.unwrap_or_else(|why| why), 400);
+            let record = CheckRecord {
+                run: text::one_line(&check.run, 200),
+                passed,
+                note,
+                exit: results.exit,
+                millis,
+            };
+            work.dossier.trials.push(Trial { record, output: results.output, without_fix });
+            if !passed {
+                work.dossier.verdict = Verdict::Failed;
+                return Ok(false);
+            }
+        }
+        if !self.contract.checks.is_empty() && self.contract.verifier.is_none() {
+            work.dossier.verdict = Verdict::Passed;
+        }
+        Ok(true)
+    }
+
+    /// A commit of the base with only those of the lane's files that `patterns` match.
+    fn base_with(&self, patterns: &[String], base: ObjectId, tip: ObjectId) -> Result<ObjectId> {
+        let (repo, patterns) = (&self.project.repo, Patterns::new(patterns));
+        let deltas = repo
+            .code_deltas(repo.tree_of(base)?, repo.tree_of(tip)?)?
+            .into_iter()
+            .filter(|delta| patterns.matches(&delta.path));
+        let tree =
+            repo.edit_tree(repo.tree_of(base)?, deltas.map(|delta| (delta.path, delta.new)))?;
+        repo.write_commit(tree, Some(base), Voice::Loops, "The base with the lane's tests\n")
+    }
+
+    fn try_check(
+        &mut self,
+        check: &Check,
+        commit: ObjectId,
+        entry: &Entry,
+    ) -> Result<(Results, Desk)> {
+        let bench = match self.bench(Role::Verify, commit) {
+            Ok(bench) => bench,
+            // A lane can break its own setup, and the executor should hear of it.
+            Err(error) if error.is::<super::lanes::SetupFailed>() => {
+                let desk = self.desk(Role::Verify, Trust::Sandboxed, &self.dir, None)?;
+                return Ok((
+                    Results { exit: Some(127), output: error.to_string(), ..Results::default() },
+                    desk,
+                ));
+            }
+            Err(error) => return Err(error),
+        };
+        let desk = self.desk(Role::Verify, Trust::Sandboxed, &bench.dir, Some(entry))?;
+        clear_report(&bench.dir, check.reading.as_ref())?;
+        let ran = self.shell(&check.run, &desk, &bench)?;
+        self.clear_desk(&desk, Some(entry));
+        let exit = if let Ending::Exited(code) = ran.ending { Some(code) } else { None };
+        let mut results =
+            Results { exit, output: self.scrub(&printed(&ran)), ..Results::default() };
+        match &check.reading {
+            None => {}
+            Some(Reading::Match(pattern)) => {
+                let findings =
+                    finding::matches(pattern, &results.output).map_err(|cause| anyhow!(cause))?;
+                results.failing = Some(verdict::keys(findings.iter().map(|finding| &finding.key)));
+            }
+            Some(Reading::Junit(path)) => match read_report(&bench.dir, path) {
+                Ok(report) => {
+                    let scrubbed = |keys: Vec<String>| {
+                        verdict::keys(&keys.iter().map(|key| self.scrub(key)).collect::<Vec<_>>())
+                    };
+                    results.failing = Some(scrubbed(
+                        report.failed.into_iter().map(|finding| finding.key).collect(),
+                    ));
+                    results.passing = Some(scrubbed(report.passed));
+                }
+                Err(cause) => {
+                    results = Results {
+                        exit: exit.filter(|code| *code != 0).or(Some(1)),
+                        output: format!("{}\n{cause}", results.output),
+                        ..Results::default()
+                    }
+                }
+            },
+        }
+        Ok((results, desk))
+    }
+}
+
+/// Runs the fence and the checks on the lane as it is now, and records the verdict. Returns the entry.
+pub fn verify_entry(project: &Project, name: &str, watcher: &dyn Watcher) -> Result<Entry> {
+    let (repo, view) = (&project.repo, project.journal.view()?);
+    let entry = Project::find_entry(&view, name)?;
+    let (id, this) = (entry.id(), project.named(&entry.owner)?);
+    let tip = project.lane_tip(&entry)?.ok_or_else(|| {
+        problem(format!("{id} has no lane here"), "fetch its branch, or run the loop to open one")
+    })?;
+    let base = repo
+        .merge_base(tip, project.trunk.tip)
+        .filter(|base| *base != tip)
+        .or(entry.lane.map(|lane| lane.base.0).filter(|base| repo.has(*base)));
+    let base = base.ok_or_else(|| {
+        problem(
+            "this clone lacks the history that the lane shares with the trunk",
+            "run `git fetch --unshallow`",
+        )
+    })?;
+    let lock = marker::lock(project, this.name())?.ok_or_else(|| {
+        problem(format!("{} is running", this.name()), "try again when it has ended")
+    })?;
+    let mut run = Run::new(project, &this, &lock, state_of(&view, &this.contract)?, watcher)?;
+    let inspection =
+        inspect(repo, &this.contract, &run.secrets, repo.tree_of(base)?, repo.tree_of(tip)?)?;
+    if inspection.changes.is_empty() {
+        return Err(problem(
+            format!("the lane of {id} has no committed change to verify"),
+            "commit your work in it first",
+        ));
+    }
+    run.check_sandbox()?;
+    let mut work = Work::on(&entry);
+    work.entry.lane = Some(Lane { base: CommitId(base), tip: Some(CommitId(tip)) });
+    let objections: Vec<_> =
+        inspection.secret.iter().chain(&inspection.judgement.breaches).cloned().collect();
+    let checked = if objections.is_empty() {
+        run.run_checks(&mut work, Some(&inspection))
+    } else {
+        Ok(work.dossier.refuse(CommitId(tip), &objections))
+    };
+    let recorded = checked.and_then(|has_passed| {
+        if has_passed {
+            work.dossier.keep_verifier_s_word(&entry, &this);
+        }
+        work.flags = entry
+            .flags
+            .iter()
+            .filter(|flag| flag.contains(" says: "))
+            .cloned()
+            .chain(inspection.judgement.flags)
+            .collect();
+        run.update(|run, txn, mut ledger, _| {
+            ledger.fetch(txn, [id.clone()])?;
+            let books = &mut ledger.books;
+            let entry = books
+                .entries
+                .get_mut(&id)
+                .ok_or_else(|| Halt(Outcome::Failed, format!("{id} is gone")))?;
+            entry.lane = work.entry.lane;
+            run.file_evidence(txn, entry, &work)?;
+            let subject =
+                format!("{} at {}: {}", entry.verdict, CommitId(tip).short(), entry.label());
+            if entry.verdict == Verdict::Passed
+                && matches!(entry.status, Status::Open | Status::Blocked)
+            {
+                entry.attempts = 0;
+                books.turn(&id, Status::Review, "`loops verify` passed");
+            }
+            books.notes.extend(work.dossier.lines());
+            let entry = books.entries[&id].clone();
+            run.commit(txn, &mut ledger, &subject, None).map(|()| entry)
+        })
+    });
+    run.tidy();
+    recorded
+}

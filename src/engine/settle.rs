@@ -1,0 +1,137 @@
+//! Settling: looking at what people did since the last run.
+
+use anyhow::Result;
+
+use super::{
+    ledger::Ledger,
+    project::{Loop, Project},
+};
+use crate::{
+    git::merged::Progress,
+    model::{
+        entry::{Entry, Lane, Status, Verdict},
+        history::Voice,
+        ids::{CommitId, Version},
+        message::Message,
+    },
+    policy::books::Books,
+};
+
+/// The verdict as it stands now: it belongs to one commit and one contract.
+pub fn current_verdict(entry: &Entry, tip: Option<CommitId>, contract: &Version) -> Verdict {
+    let has_moved = entry.evidence.as_ref().is_some_and(|evidence| {
+        tip.is_some_and(|tip| tip != evidence.commit) || evidence.contract != *contract
+    });
+    let is_pending = entry.merged.is_none() && !entry.status.is_closed();
+    if has_moved && is_pending && entry.verdict != Verdict::Unverified {
+        Verdict::Stale
+    } else {
+        entry.verdict
+    }
+}
+
+pub(super) fn settle(project: &Project, this: &Loop, books: &mut Books) -> Result<()> {
+    let ids: Vec<_> = books
+        .entries
+        .iter()
+        .filter(|(_, entry)| !entry.status.is_closed())
+        .map(|(id, _)| id.clone())
+        .collect();
+    for id in ids {
+        let Some(entry) = books.entries.get_mut(&id) else { continue };
+        let (now, was) = (books.now, entry.status);
+        if was == Status::Watching {
+            let period = this.contract.watch.period;
+            if period.after(*entry.merged.get_or_insert(now)) <= now {
+                books.turn(&id, Status::Done, &format!("the fix held for {period}"));
+                books.tally.closed += 1;
+            }
+            continue;
+        }
+        if was == Status::Snoozed && entry.until.is_some_and(|until| until <= now) {
+            let status = awake_status(entry);
+            books.turn(&id, status, "its snooze ended");
+        }
+        let Some(entry) = books.entries.get_mut(&id) else { continue };
+        let (Some(lane), Some(branch)) = (entry.lane, entry.branch()) else { continue };
+        match project.repo.progress(&branch, lane, project.trunk.tip)? {
+            Progress::Merged(tip) => {
+                entry.verdict = current_verdict(entry, Some(CommitId(tip)), &this.version());
+                (entry.lane, entry.merged) =
+                    (Some(Lane { tip: Some(CommitId(tip)), ..lane }), Some(now));
+                books.turn(
+                    &id,
+                    Status::Watching,
+                    &format!("{} was merged into {}", CommitId(tip).short(), project.trunk.name),
+                );
+                books.tally.merged += 1;
+            }
+            Progress::Unmerged(tip) => {
+                let verdict = current_verdict(entry, Some(CommitId(tip)), &this.version());
+                if (entry.verdict, lane.tip) != (verdict, Some(CommitId(tip))) {
+                    (entry.verdict, entry.lane) =
+                        (verdict, Some(Lane { tip: Some(CommitId(tip)), ..lane }));
+                    books.notes.push(format!(
+                        "{}: its lane is at {}, and {verdict}",
+                        entry.label(),
+                        CommitId(tip).short()
+                    ));
+                }
+            }
+            // With a remote, the lane may be in another clone.
+            Progress::Missing if was == Status::Open && project.trunk.config.remote.is_none() => {
+                entry.drop_lane();
+                books.notes.push(format!(
+                    "{}: its branch is gone, which proves nothing, so it is back in line",
+                    entry.label()
+                ));
+            }
+            Progress::Missing | Progress::Untouched => {}
+        }
+    }
+    Ok(())
+}
+
+/// What a snoozed entry goes back to: a change that was offered is not worked on again.
+pub(super) fn awake_status(entry: &Entry) -> Status {
+    let was_offered = entry.lane.is_some()
+        && entry.evidence.is_some()
+        && entry.verdict != Verdict::Failed
+        && entry.attempts == 0;
+    if was_offered { Status::Review } else { Status::Open }
+}
+
+/// Settles every loop outside a run, with no network. Returns what changed.
+pub fn settle_all(project: &Project) -> Result<Vec<String>> {
+    project.journal.transact(|txn| {
+        let mut owners: Vec<_> = txn
+            .inbox()?
+            .entries
+            .into_iter()
+            .filter(|entry| entry.lane.is_some())
+            .map(|entry| entry.owner)
+            .collect();
+        owners.sort();
+        owners.dedup();
+        let mut notes = Vec::new();
+        for this in owners.iter().filter_map(|owner| project.named(owner).ok()) {
+            let mut ledger = Ledger::open(project, txn, &this.contract)?;
+            settle(project, &this, &mut ledger.books)?;
+            if ledger.books.tally.merged > 0 {
+                ledger.store(txn)?;
+                let subject = format!(
+                    "{} merged",
+                    crate::model::text::count(ledger.books.tally.merged, "lane")
+                );
+                txn.commit(
+                    Voice::Loops,
+                    &Message::new(this.name(), &subject)
+                        .because(&ledger.books.notes)
+                        .trailer("Loop", this.name()),
+                )?;
+                notes.extend(ledger.books.notes);
+            }
+        }
+        Ok(notes)
+    })
+}

@@ -1,0 +1,175 @@
+//! `init` and `add`: writing a repository's first files, and committing those alone.
+
+use std::{collections::BTreeMap, os::unix::fs::PermissionsExt, path::PathBuf};
+
+use anyhow::Result;
+use gix::objs::tree::EntryKind;
+
+use super::templates::{Template, Tests};
+use crate::{
+    error::{problem, usage},
+    git::{Repo, names_in, replace_file, trees::Item},
+    model::{
+        config::{Config, FORMAT},
+        contract::Contract,
+        history::Voice,
+        ids::LoopName,
+        message::Message,
+        paths, text,
+    },
+};
+
+/// Lets git merge two clones' logs by itself, and keeps scripts runnable after a Windows checkout.
+const ATTRIBUTES: &str = "logs/**/*.md merge=union\n**/scripts/** text=auto eol=lf\n";
+
+/// The files to write, gathered so that nothing is written unless all of it is valid.
+pub struct Setup<'a> {
+    repo: &'a Repo,
+    dir: PathBuf,
+    pub trunk: String,
+    pub tests: Option<Tests>,
+    files: BTreeMap<String, String>,
+    pub added: Vec<LoopName>,
+}
+
+impl<'a> Setup<'a> {
+    pub fn new(repo: &'a Repo) -> Result<Self> {
+        let dir = repo
+            .workdir()
+            .ok_or_else(|| {
+                problem(
+                    "a bare repository has no files to add to",
+                    "run this in one of its worktrees",
+                )
+            })?
+            .to_owned();
+        let trunk = repo.default_branch()?.unwrap_or_else(|| "main".to_owned());
+        let mut setup = Self {
+            tests: Tests::detect(&dir),
+            repo,
+            dir,
+            trunk,
+            files: BTreeMap::new(),
+            added: Vec::new(),
+        };
+        setup.trunk = setup.config()?.trunk.unwrap_or(setup.trunk);
+        Ok(setup)
+    }
+
+    fn content(&self, path: &str) -> Option<String> {
+        self.files
+            .get(path)
+            .cloned()
+            .or_else(|| Some(text::decode(&std::fs::read(self.dir.join(path)).ok()?)))
+    }
+
+    pub fn config(&self) -> Result<Config> {
+        Ok(Config::parse(&self.content(paths::CONFIG).unwrap_or_default()).map_err(|flaw| *flaw)?)
+    }
+
+    pub fn is_new(&self) -> bool {
+        !self.dir.join(paths::CONFIG).exists()
+    }
+
+    pub fn has_loop(&self, name: &str) -> bool {
+        self.content(&format!("{}/{name}/loop.md", paths::ROOT)).is_some()
+    }
+
+    pub fn has_any_loop(&self) -> bool {
+        names_in(&self.dir.join(paths::ROOT)).iter().any(|name| self.has_loop(name))
+    }
+
+    /// Keeps the file if there is one, and sees that it is committed.
+    fn ensure(&mut self, path: String, content: impl FnOnce() -> String) -> Result<()> {
+        let head = self
+            .repo
+            .resolve("HEAD")?
+            .map(|head| self.repo.item(self.repo.tree_of(head)?, &path))
+            .transpose()?
+            .flatten();
+        if head.is_none() {
+            let content = self.content(&path).unwrap_or_else(content);
+            self.files.insert(path, content);
+        }
+        Ok(())
+    }
+
+    pub fn ensure_config(&mut self) -> Result<()> {
+        let zone = jiff::tz::TimeZone::system();
+        let (trunk, zone) =
+            (toml::Value::from(self.trunk.as_str()), zone.iana_name().unwrap_or("UTC"));
+        self.ensure(paths::CONFIG.to_owned(), || {
+            format!("format = {FORMAT}\ntrunk = {trunk}\ntimezone = \"{zone}\"\n")
+        })?;
+        self.ensure(format!("{}/.gitattributes", paths::ROOT), || ATTRIBUTES.to_owned())
+    }
+
+    /// Sets a top-level key of `config.toml`, and leaves the rest as it was written.
+    pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
+        let before = self.content(paths::CONFIG).unwrap_or_default();
+        let mut config: toml_edit::DocumentMut = before.parse()?;
+        if config.get(key).and_then(|item| item.as_str()) != Some(value) {
+            config[key] = toml_edit::value(value);
+            self.files.insert(paths::CONFIG.to_owned(), config.to_string());
+        }
+        self.config().map(drop)
+    }
+
+    pub fn add(&mut self, template: &Template, name: &str, agent: Option<&str>) -> Result<()> {
+        let name: LoopName =
+            name.parse().map_err(|cause| usage(cause, "choose another with --name"))?;
+        let was_there = self.has_loop(name.as_str());
+        for (path, content) in template.files(self.tests.as_ref(), agent) {
+            let path = format!("{}/{path}", paths::folder(&name));
+            if !was_there || self.dir.join(&path).exists() {
+                self.ensure(path, || content)?;
+            }
+        }
+        if !was_there {
+            let contract = self.content(&paths::contract(&name)).unwrap_or_default();
+            Contract::parse(&name, &contract, &self.config()?)
+                .map_err(|flaw| usage(flaw.cause, flaw.remedy))?;
+            self.added.push(name);
+        }
+        Ok(())
+    }
+
+    /// Writes the files. With `subject`, commits them on the current branch, whose name it returns if it did.
+    pub fn finish(&self, subject: Option<&str>) -> Result<Option<String>> {
+        let repo = self.repo;
+        let branch = repo.current_branch()?;
+        if subject.is_some() && branch.is_none() && !self.files.is_empty() {
+            return Err(problem(
+                "no branch is checked out to commit on",
+                format!("run `git switch {}`, or pass --no-commit", self.trunk),
+            ));
+        }
+        let mut edits = Vec::new();
+        for (path, content) in &self.files {
+            let (file, is_script) = (self.dir.join(path), content.starts_with("#!"));
+            replace_file(&file, content)?;
+            if is_script {
+                fs_err::set_permissions(&file, PermissionsExt::from_mode(0o755))?;
+            }
+            let kind = if is_script { EntryKind::BlobExecutable } else { EntryKind::Blob };
+            edits.push((path, Some(Item { kind, id: repo.write_blob(content.as_bytes())? })));
+        }
+        let (Some(subject), Some(branch), false) = (subject, branch, edits.is_empty()) else {
+            return Ok(None);
+        };
+        let _lock = repo.lock("journal")?;
+        let head = repo.branch_tip(&branch)?;
+        let tree =
+            repo.edit_tree(head.map_or(Ok(repo.empty_tree()), |head| repo.tree_of(head))?, edits)?;
+        let message = Message::new("loops", subject).because(self.files.keys());
+        let commit =
+            repo.signed(head, repo.write_commit(tree, head, Voice::Person, &message.to_string())?)?;
+        if !repo.advance(&format!("refs/heads/{branch}"), head, commit, &BTreeMap::new())? {
+            return Err(problem(
+                "the files are written, but git is busy here with a merge, a rebase or a lock",
+                "finish that, then commit .loops",
+            ));
+        }
+        Ok(Some(branch))
+    }
+}

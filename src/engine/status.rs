@@ -1,0 +1,136 @@
+//! How each loop is doing.
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use super::{
+    project::Project,
+    run::Marker,
+    tick::{is_due, timetable},
+};
+use crate::{
+    git::{journal::Txn, trunk::LoopFolder},
+    model::{
+        entry::{Entry, Kind, Status, Verdict},
+        log::LogLine,
+        money::Money,
+        schedule::Zone,
+        state::Hold,
+    },
+    policy::budget,
+};
+
+#[derive(Clone, Copy, Debug, Default, serde::Serialize)]
+pub struct Counts {
+    pub lanes: usize,
+    pub waiting: usize,
+    pub review: usize,
+    pub blocked: usize,
+    pub passed: usize,
+    /// Merged, and still being watched.
+    pub merged: usize,
+    pub questions: usize,
+    pub alerts: usize,
+}
+
+pub struct LoopStatus {
+    pub name: String,
+    pub schedule: Option<String>,
+    pub zone: Zone,
+    pub last: Option<LogLine>,
+    pub next: Option<Timestamp>,
+    pub is_due: bool,
+    pub is_overdue: bool,
+    pub is_running: bool,
+    pub paused: Option<String>,
+    pub hold: Option<Hold>,
+    /// Why it cannot run, or keeps failing.
+    pub problem: Option<String>,
+    pub counts: Counts,
+    pub spent_today: Money,
+}
+
+fn count(entries: &[&Entry]) -> Counts {
+    let count = |keep: &dyn Fn(&Entry) -> bool| entries.iter().filter(|entry| keep(entry)).count();
+    Counts {
+        lanes: count(&Entry::holds_lane),
+        waiting: count(&Entry::is_waiting),
+        review: count(&|entry| entry.status == Status::Review),
+        blocked: count(&|entry| entry.status == Status::Blocked),
+        passed: count(&|entry| entry.status.is_active() && entry.verdict == Verdict::Passed),
+        merged: count(&|entry| entry.status == Status::Watching),
+        questions: count(&|entry| entry.status.is_active() && entry.kind == Kind::Question),
+        alerts: count(&|entry| entry.status.is_active() && entry.kind == Kind::Alert),
+    }
+}
+
+impl Project {
+    pub fn statuses(&self, view: &Txn) -> Result<Vec<LoopStatus>> {
+        let inbox = view.inbox()?;
+        let (folders, misnamed) = self.repo.loop_folders(self.trunk.tree)?;
+        let misnamed = misnamed.into_iter().map(|(name, cause)| {
+            Ok(LoopStatus { problem: Some(cause), ..self.blank_status(name) })
+        });
+        folders
+            .iter()
+            .map(|folder| self.status(view, folder, &inbox.entries))
+            .chain(misnamed)
+            .collect()
+    }
+
+    fn blank_status(&self, name: String) -> LoopStatus {
+        LoopStatus {
+            name,
+            schedule: None,
+            zone: self.trunk.config.zone(),
+            last: None,
+            next: None,
+            is_due: false,
+            is_overdue: false,
+            is_running: false,
+            paused: None,
+            hold: None,
+            problem: None,
+            counts: Counts::default(),
+            spent_today: Money::ZERO,
+        }
+    }
+
+    fn status(&self, view: &Txn, folder: &LoopFolder, entries: &[Entry]) -> Result<LoopStatus> {
+        let (name, now) = (&folder.name, view.now());
+        let mut status = self.blank_status(name.to_string());
+        status.last = view.recent_log(name, 1)?.pop();
+        status.counts =
+            count(&entries.iter().filter(|entry| entry.owner == *name).collect::<Vec<_>>());
+        let state = view.stored_state(name).unwrap_or_else(|error| {
+            status.problem = Some(error.to_string());
+            None
+        });
+        let state = state.unwrap_or_default();
+        status.is_running = Marker::read(self, name)
+            .map_or(state.lease.as_ref().is_some_and(|lease| lease.until > now), |marker| {
+                marker.is_alive()
+            });
+        status.paused.clone_from(&state.paused);
+        status.hold = state.hold.clone().filter(|hold| hold.until > now);
+        if state.failures >= budget::FAILURES_BEFORE_ALERT {
+            status.problem = Some(format!("{} runs in a row failed", state.failures));
+        }
+        match self.load(folder)? {
+            Err(flaw) => status.problem = Some(flaw.to_string()),
+            Ok(this) => {
+                let table = timetable(&this.contract).filter(|_| state.paused.is_none());
+                status.next = table.and_then(|table| table.next(state.served, now));
+                status.is_overdue = !status.is_running
+                    && table.is_some_and(|table| table.is_overdue(state.served, now));
+                status.is_due = is_due(&this.contract, &state, now);
+                status.spent_today = budget::today(&state, &this.contract.zone, now).0;
+                (status.schedule, status.zone) = (
+                    this.contract.schedule.map(|schedule| schedule.to_string()),
+                    this.contract.zone,
+                );
+            }
+        }
+        Ok(status)
+    }
+}

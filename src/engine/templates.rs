@@ -1,0 +1,247 @@
+//! The loops that people start from, and fitting them to a project.
+
+use std::path::Path;
+
+use anyhow::Result;
+use include_dir::{Dir, DirEntry, include_dir};
+
+use crate::{
+    error::usage,
+    exec::Env,
+    git::{names_in, read_note},
+    model::{document::Document, text},
+};
+
+static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/templates");
+
+pub const DEFAULT: &str = "morning-triage";
+
+const NO_TESTS: &str = r#"# No test suite was found, so this looks for notes in the code.
+[[discover]]
+run = "git grep -I -w FIXME -- . ':!.loops'"
+priority = 1
+complete = true
+
+[[discover]]
+run = "git grep -I -w TODO -- . ':!.loops'"
+complete = true"#;
+
+pub struct Template(&'static Dir<'static>);
+
+/// How a project runs its tests.
+pub struct Tests {
+    pub run: String,
+    /// Picks failing tests out of the output.
+    failures: Option<&'static str>,
+    setup: Option<&'static str>,
+}
+
+impl Template {
+    pub fn all() -> impl Iterator<Item = Self> {
+        TEMPLATES.dirs().map(Self)
+    }
+
+    pub fn named(name: &str) -> Result<Self> {
+        Self::all().find(|template| template.name() == name).ok_or_else(|| {
+            let names: Vec<_> = Self::all().map(|template| template.name()).collect();
+            usage(
+                format!("there is no template `{name}`"),
+                format!("choose from: {}", names.join(", ")),
+            )
+        })
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.0.path().to_str().unwrap_or_default()
+    }
+
+    fn contract(&self) -> &'static str {
+        self.0
+            .get_file(self.0.path().join("loop.md"))
+            .and_then(|file| file.contents_utf8())
+            .unwrap_or_default()
+    }
+
+    /// The first paragraph of its contract.
+    pub fn summary(&self) -> String {
+        let body =
+            Document { path: "", text: self.contract() }.split().map_or("", |(_, body)| body);
+        text::one_line(
+            body.split("\n\n")
+                .find(|paragraph| {
+                    !paragraph.trim_start().starts_with('#') && !paragraph.trim().is_empty()
+                })
+                .unwrap_or_default(),
+            200,
+        )
+    }
+
+    pub fn uses_tests(&self) -> bool {
+        ["{{find_failures}}", "{{verify}}", "{{test}}"]
+            .iter()
+            .any(|blank| self.contract().contains(blank))
+    }
+
+    /// Paths within the loop's folder, and their content with the blanks filled in.
+    pub fn files(&self, tests: Option<&Tests>, agent: Option<&str>) -> Vec<(String, String)> {
+        let quote = |text: &str| toml::Value::from(text).to_string();
+        let agent = agent.map(|agent| {
+            if agent.contains([' ', '/']) {
+                format!("{{ run = {} }}", quote(agent))
+            } else {
+                quote(agent)
+            }
+        });
+        let command = |tests: &Tests| {
+            format!(
+                "run = {}{}",
+                quote(&tests.run),
+                tests.failures.map(|pattern| format!("\nmatch = '{pattern}'")).unwrap_or_default()
+            )
+        };
+        let find_failures = tests.map_or(NO_TESTS.to_owned(), |tests| {
+            let whole_suite =
+                || format!("run = {}", quote(&format!("{0} >&2 || echo '{0} fails'", tests.run)));
+            format!(
+                "[[discover]]\n{}\npriority = 2\ncomplete = true",
+                tests.failures.map_or_else(whole_suite, |_| command(tests))
+            )
+        });
+        let blanks = [
+            ("{{agent}}", format!("agent = {}", agent.as_deref().unwrap_or("\"claude\""))),
+            (
+                "{{optional_agent}}",
+                agent.map_or("# agent = \"claude\"".to_owned(), |agent| format!("agent = {agent}")),
+            ),
+            ("{{find_failures}}", find_failures),
+            (
+                "{{verify}}",
+                tests.map_or("# [[verify]]\n# run = \"make test\"".to_owned(), |tests| {
+                    format!("[[verify]]\n{}", command(tests))
+                }),
+            ),
+            ("{{test}}", quote(tests.map_or("make test", |tests| &tests.run))),
+            (
+                "{{lane}}",
+                tests
+                    .and_then(|tests| tests.setup)
+                    .map(|setup| format!("\n[lane]\nsetup = {}\n", quote(setup)))
+                    .unwrap_or_default(),
+            ),
+        ];
+        let (mut files, mut pending) = (Vec::new(), vec![self.0]);
+        while let Some(folder) = pending.pop() {
+            for entry in folder.entries() {
+                match entry {
+                    DirEntry::Dir(inner) => pending.push(inner),
+                    DirEntry::File(file) => {
+                        let path = file
+                            .path()
+                            .strip_prefix(self.0.path())
+                            .unwrap_or(file.path())
+                            .display()
+                            .to_string();
+                        files.push((
+                            path,
+                            blanks
+                                .iter()
+                                .fold(text::decode(file.contents()), |text, (blank, value)| {
+                                    text.replace(blank, value)
+                                }),
+                        ));
+                    }
+                }
+            }
+        }
+        files
+    }
+}
+
+impl Tests {
+    pub fn detect(dir: &Path) -> Option<Self> {
+        let plain = |run: &str, failures| {
+            Some(Self { run: run.to_owned(), failures: Some(failures), setup: None })
+        };
+        if dir.join("Cargo.toml").exists() {
+            return plain(
+                "cargo test --workspace --no-fail-fast",
+                r"^test (?<key>.+?)( \(line \d+\))?( - [a-z ]+)? \.\.\. FAILED",
+            );
+        }
+        if dir.join("go.mod").exists() {
+            return plain("go test -v ./...", r"^\s*--- FAIL: (?<key>\S+)");
+        }
+        Self::pytest(dir).or_else(|| Self::npm(dir))
+    }
+
+    fn pytest(dir: &Path) -> Option<Self> {
+        let has = |name: &str| dir.join(name).exists();
+        let is_test = |name: &String| {
+            name.strip_suffix(".py").is_some_and(|stem| {
+                stem.starts_with("test_") || stem.ends_with("_test") || stem == "conftest"
+            })
+        };
+        let names_pytest = ["pyproject.toml", "setup.cfg", "tox.ini"]
+            .iter()
+            .any(|file| read_note(dir.join(file)).is_some_and(|text| text.contains("pytest")));
+        let has_tests = [".", "tests", "test"]
+            .iter()
+            .any(|folder| names_in(&dir.join(folder)).iter().any(is_test));
+        let is_python = has("pyproject.toml") || has("setup.py");
+        if !(has("pytest.ini") || names_pytest || has_tests || (is_python && has("tests"))) {
+            return None;
+        }
+        let env = Env::inherited();
+        let runner =
+            match [".venv", "venv"].into_iter().find(|venv| has(&format!("{venv}/bin/pytest"))) {
+                // A worktree has no virtual environment of its own, so it borrows the checkout's.
+                Some(venv) => {
+                    format!("\"$(git rev-parse --git-common-dir)/../{venv}/bin/python\" -m pytest")
+                }
+                None if has("uv.lock") && env.which("uv").is_some() => "uv run pytest".to_owned(),
+                None if env.which("pytest").is_some() => "pytest".to_owned(),
+                None => "python3 -m pytest".to_owned(),
+            };
+        // An editable install points at the user's checkout, and the tests must import the worktree's code.
+        let run = format!(
+            "PYTHONPATH={} {runner} -rfEp --continue-on-collection-errors",
+            if has("src") { "src:." } else { "." }
+        );
+        Some(Self {
+            run,
+            failures: Some(r"^(FAILED|ERROR) (?<key>\S+\.py(::[^\s\[]+(\[.*?\])?)?)( - .*)?$"),
+            setup: None,
+        })
+    }
+
+    fn npm(dir: &Path) -> Option<Self> {
+        let package: serde_json::Value =
+            serde_json::from_str(&text::decode(&std::fs::read(dir.join("package.json")).ok()?))
+                .ok()?;
+        let script = package["scripts"]["test"]
+            .as_str()
+            .filter(|script| !script.contains("no test specified"))?;
+        let runners = [
+            ("vitest", r"^\s*FAIL +(?<key>.+?)( \[ .* \])?$"),
+            ("jest", r"^\s*● (?<key>.+ › .+|[^CVD].*)$"),
+            ("--test", r"^\s*(not ok \d+ -|✖) (?<key>.*?[^:])( \([\d.]+ms\))?$"),
+        ];
+        let has_dependencies = ["dependencies", "devDependencies"]
+            .iter()
+            .any(|key| package[key].as_object().is_some_and(|all| !all.is_empty()));
+        let install = if dir.join("package-lock.json").exists() {
+            "npm ci"
+        } else {
+            "npm install --no-package-lock"
+        };
+        let failures = runners
+            .into_iter()
+            .find(|(runner, _)| script.contains(runner))
+            .map(|(_, pattern)| pattern);
+        Some(Self {
+            run: "npm test".to_owned(),
+            failures,
+            setup: has_dependencies.then_some(install),
+        })
+    }
+}

@@ -1,0 +1,142 @@
+//! A tick: find the loops that are due, and run them one after another.
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use super::{
+    project::Project,
+    run::{self, Event, Request, RunReport, Trigger, Watcher},
+};
+use crate::{
+    exec::signals,
+    git::trunk::LoopFolder,
+    model::{
+        contract::{Contract, Place},
+        document::Flaw,
+        history::Voice,
+        ids::{LoopName, RunId},
+        log::{Facts, LogLine, Outcome},
+        message::Message,
+        state::State,
+    },
+    policy::schedule::Timetable,
+};
+
+pub const CONTRACT_ALERT: &str = "contract";
+
+pub fn timetable(contract: &Contract) -> Option<Timetable<'_>> {
+    contract.schedule.as_ref().map(|schedule| Timetable { schedule, zone: &contract.zone })
+}
+
+pub fn runs_here(contract: &Contract) -> bool {
+    let is_ci = std::env::var("CI")
+        .is_ok_and(|value| !matches!(value.to_lowercase().as_str(), "" | "0" | "false"));
+    contract.runs_on.is_none_or(|place| (place == Place::Ci) == is_ci)
+}
+
+pub fn is_due(contract: &Contract, state: &State, now: Timestamp) -> bool {
+    // Work that was asked for waits out a hold, instead of logging a held run on every tick.
+    let is_wanted =
+        state.wanted.is_some() && state.hold.as_ref().is_none_or(|hold| hold.until <= now);
+    state.paused.is_none()
+        && (is_wanted || timetable(contract).is_some_and(|table| table.is_due(state.served, now)))
+}
+
+/// With no `names`, every loop is looked at. Each run goes to `watcher` as it ends.
+pub fn tick(
+    project: &Project,
+    names: &[LoopName],
+    event: Option<&Event>,
+    request: &Request,
+    watcher: &dyn Watcher,
+) -> Result<Vec<RunReport>> {
+    let (mut folders, misnamed) = project.repo.loop_folders(project.trunk.tree)?;
+    if !names.is_empty() {
+        folders = names.iter().map(|name| project.folder(name)).collect::<Result<_>>()?;
+    }
+    let mut reports = Vec::new();
+    let mut tell = |report: RunReport| {
+        watcher.ended(&report);
+        reports.push(report);
+    };
+    misnamed
+        .into_iter()
+        .filter(|_| names.is_empty())
+        .for_each(|(name, cause)| tell(RunReport::failure(&name, cause)));
+    if !request.is_dry {
+        run::recover_all(project)?.into_iter().for_each(&mut tell);
+    }
+    let view = project.journal.view()?;
+    if view.is_waiting && !request.is_dry {
+        project.journal.land()?;
+    }
+    for folder in folders {
+        if signals::interrupted() {
+            break;
+        }
+        let state = match view.stored_state(&folder.name) {
+            Ok(state) => state.unwrap_or_default(),
+            Err(error) => {
+                tell(RunReport::failure(folder.name.as_str(), error.to_string()));
+                continue;
+            }
+        };
+        let this = match project.load(&folder)? {
+            Ok(this) => this,
+            Err(_) if state.paused.is_some() => continue,
+            Err(flaw) => {
+                tell(broken_contract(project, &folder, &flaw, request.is_dry)?);
+                continue;
+            }
+        };
+        let event =
+            event.filter(|event| this.contract.on.contains(&event.name) && state.paused.is_none());
+        if runs_here(&this.contract)
+            && (event.is_some() || is_due(&this.contract, &state, view.now()))
+        {
+            let trigger = event.map_or(Trigger::Schedule, Trigger::Event);
+            let ended = run::run(project, &this, trigger, request, watcher);
+            ended
+                .unwrap_or_else(|error| {
+                    vec![RunReport::failure(folder.name.as_str(), crate::error::describe(&error))]
+                })
+                .into_iter()
+                .for_each(&mut tell);
+        }
+    }
+    Ok(reports)
+}
+
+/// Every tick fails while a contract is broken, and the journal says so once.
+pub fn broken_contract(
+    project: &Project,
+    folder: &LoopFolder,
+    flaw: &Flaw,
+    is_dry: bool,
+) -> Result<RunReport> {
+    let name = &folder.name;
+    if !is_dry {
+        project.journal.transact(|txn| {
+            if txn.raise_alert(
+                name,
+                CONTRACT_ALERT,
+                &format!("The contract of {name} is not valid"),
+                &flaw.to_string(),
+            ) {
+                let facts = Facts::of(&RunId::new(txn.now()), Some(folder.tree.into()));
+                txn.append_log(
+                    name,
+                    &LogLine { outcome: Outcome::Failed, summary: flaw.to_string(), facts },
+                )?;
+                let message = Message::new(name, "failed, the contract is not valid")
+                    .because([flaw.to_string()]);
+                txn.commit(
+                    Voice::Loops,
+                    &message.trailer("Loop", name).trailer("Outcome", Outcome::Failed),
+                )?;
+            }
+            Ok(())
+        })?;
+    }
+    Ok(RunReport::failure(name.as_str(), flaw.to_string()))
+}

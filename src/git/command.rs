@@ -1,0 +1,116 @@
+//! Running the `git` program, always with a deadline and never with hooks.
+
+use std::{
+    ffi::{OsStr, OsString},
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, bail};
+
+use super::Repo;
+use crate::{
+    exec::{Ending, Job, Output, env::Env},
+    model::text,
+};
+
+const MOST_OUTPUT: usize = 256 << 20;
+
+pub struct Git {
+    argv: Vec<OsString>,
+    action: String,
+    dir: PathBuf,
+    env: Env,
+    stdin: Vec<u8>,
+    patience: Duration,
+}
+
+impl Repo {
+    pub fn git(&self, args: &[&str]) -> Git {
+        Git::new(&self.common, None, args)
+    }
+}
+
+impl Git {
+    /// Both folders are named outright, so that a `.git` file that an agent replaced is never read.
+    pub fn new(git_dir: &Path, worktree: Option<&Path>, args: &[&str]) -> Self {
+        let mut env = Env::inherited();
+        env.set("GIT_DIR", git_dir)
+            .set("GIT_TERMINAL_PROMPT", "0")
+            .set("LC_ALL", "C")
+            .set("GIT_LITERAL_PATHSPECS", "1");
+        if let Some(worktree) = worktree {
+            env.set("GIT_WORK_TREE", worktree);
+        }
+        let quiet = [
+            "core.hooksPath=/dev/null",
+            "core.fsmonitor=false",
+            "gc.auto=0",
+            "maintenance.auto=false",
+        ];
+        let words = ["git"]
+            .into_iter()
+            .chain(quiet.into_iter().flat_map(|setting| ["-c", setting]))
+            .chain(args.iter().copied());
+        let action =
+            args.iter().find(|arg| !arg.starts_with('-') && !arg.contains('=')).unwrap_or(&"");
+        Self {
+            argv: words.map(OsString::from).collect(),
+            action: format!("git {action}"),
+            dir: worktree.unwrap_or(git_dir).to_owned(),
+            env,
+            stdin: Vec::new(),
+            patience: Duration::from_mins(10),
+        }
+    }
+
+    pub fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {
+        self.argv.push(arg.as_ref().to_owned());
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.env.set(name, value.as_ref());
+        self
+    }
+
+    pub fn stdin(self, bytes: impl Into<Vec<u8>>) -> Self {
+        Self { stdin: bytes.into(), ..self }
+    }
+
+    pub fn within(self, patience: Duration) -> Self {
+        Self { patience, ..self }
+    }
+
+    /// Runs it, whatever its exit code.
+    pub fn output(self) -> Result<Output> {
+        let mut job = Job::new(self.argv, &self.dir, self.env, Instant::now() + self.patience);
+        job.stdin = self.stdin;
+        // After a signal, git is what saves the lane's work.
+        job.survives_interrupt = true;
+        let output = job.capture(MOST_OUTPUT)?;
+        if output.ending == Ending::TimedOut {
+            bail!("`{}` did not end within {} seconds", self.action, self.patience.as_secs());
+        }
+        Ok(output)
+    }
+
+    pub fn bytes(self) -> Result<Vec<u8>> {
+        let action = self.action.clone();
+        let output = self.output()?;
+        if !output.ending.is_success() {
+            bail!("`{action}` failed: {}", text::one_line(&text::decode(&output.stderr), 400));
+        }
+        Ok(output.stdout)
+    }
+
+    pub fn text(self) -> Result<String> {
+        Ok(text::decode(&self.bytes()?).trim_end().to_owned())
+    }
+
+    /// What it prints, or `None` if it fails.
+    pub fn answer(self) -> Result<Option<String>> {
+        let output = self.output()?;
+        Ok(output.ending.is_success().then(|| text::decode(&output.stdout).trim_end().to_owned()))
+    }
+}

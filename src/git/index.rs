@@ -1,0 +1,234 @@
+//! Changing a few entries of a person's index, under git's own lock.
+
+use std::{
+    io::{BufWriter, ErrorKind, Write},
+    os::unix::{ffi::OsStrExt, fs::MetadataExt},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::Result;
+use gix::{
+    bstr::BStr,
+    index::{
+        self,
+        entry::{Flags, Mode, Stat},
+    },
+};
+
+use super::{Repo, command::Git, remove_path, trees::Item};
+
+/// `index.lock`, made as a second name of a file of ours. That proves whose it is after a crash.
+pub struct IndexLock {
+    git_dir: PathBuf,
+}
+
+impl IndexLock {
+    /// `None` if git holds it. The caller holds the journal's lock, so no other `loops` is here.
+    pub fn take(git_dir: &Path) -> Result<Option<Self>> {
+        Self::clear(git_dir)?;
+        let (ours, lock) = (git_dir.join("loops-index"), git_dir.join("index.lock"));
+        fs_err::File::create(&ours)?;
+        // A prompt or an editor that runs `git status` holds the lock for a moment only.
+        for pause in [0, 10, 40, 100] {
+            std::thread::sleep(Duration::from_millis(pause));
+            match fs_err::hard_link(&ours, &lock) {
+                Ok(()) => return Ok(Some(Self { git_dir: git_dir.to_owned() })),
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        remove_path(&ours).map(|()| None)
+    }
+
+    pub fn clear(git_dir: &Path) -> Result<()> {
+        let (ours, lock) = (git_dir.join("loops-index"), git_dir.join("index.lock"));
+        let inode = |path: &Path| std::fs::metadata(path).map(|found| found.ino()).ok();
+        let Some(our_inode) = inode(&ours) else { return Ok(()) };
+        if inode(&lock) == Some(our_inode) {
+            remove_path(&lock)?;
+        }
+        remove_path(&ours)
+    }
+
+    /// Replaces the index, which also frees the lock.
+    pub fn commit(self, index: &Index) -> Result<()> {
+        let lock = self.git_dir.join("index.lock");
+        let mut out =
+            BufWriter::with_capacity(64 << 10, fs_err::File::options().write(true).open(&lock)?);
+        index.file.write_to(&mut out, index::write::Options::default())?;
+        out.flush()?;
+        Ok(fs_err::rename(lock, self.git_dir.join("index"))?)
+    }
+}
+
+impl Drop for IndexLock {
+    fn drop(&mut self) {
+        let _ = Self::clear(&self.git_dir);
+    }
+}
+
+pub struct Index {
+    file: index::File,
+    added: Vec<(String, Item, Stat, Flags)>,
+    removed: Vec<usize>,
+}
+
+impl Index {
+    pub fn read(repo: &Repo, git_dir: &Path) -> Result<Self> {
+        let hash = repo.gix.object_hash();
+        let file = index::File::at_or_default(
+            git_dir.join("index"),
+            hash,
+            true,
+            index::decode::Options::default(),
+        )?;
+        Ok(Self { file, added: Vec::new(), removed: Vec::new() })
+    }
+
+    /// A file edited in the instant that this index was written would look clean beside a newer
+    /// index. A size of zero makes git read it.
+    pub fn distrust_racy_entries(&mut self) {
+        let written = (self.file.timestamp().unix_seconds(), self.file.timestamp().nanoseconds());
+        for entry in self.file.entries_mut() {
+            if (i64::from(entry.stat.mtime.secs), entry.stat.mtime.nsecs) >= written {
+                entry.stat.size = 0;
+            }
+        }
+    }
+
+    fn on_disk(&self) -> impl Iterator<Item = (&Path, Stat)> {
+        let files = self.file.entries().iter().filter(|entry| {
+            !entry.flags.contains(Flags::SKIP_WORKTREE) && !entry.mode.is_submodule()
+        });
+        files.map(|entry| {
+            (Path::new(std::ffi::OsStr::from_bytes(entry.path(&self.file))), entry.stat)
+        })
+    }
+
+    pub fn paths_on_disk(&self) -> impl Iterator<Item = &Path> {
+        self.on_disk().map(|(path, _)| path)
+    }
+
+    #[expect(
+        clippy::cast_possible_truncation,
+        clippy::cast_sign_loss,
+        reason = "git keeps the low 32 bits"
+    )]
+    pub fn matches_disk(&self, dir: &Path) -> bool {
+        let Ok(dir) = std::fs::File::open(dir) else { return false };
+        self.on_disk().all(|(path, stat)| {
+            rustix::fs::statat(&dir, path, rustix::fs::AtFlags::SYMLINK_NOFOLLOW).is_ok_and(
+                |found| {
+                    // Git zeroes the size of an entry that it wants to read again.
+                    let has_size = stat.size == 0 || stat.size == found.st_size as u32;
+                    has_size
+                        && stat.mtime.secs == found.st_mtime as u32
+                        && [0, found.st_mtime_nsec as u32].contains(&stat.mtime.nsecs)
+                },
+            )
+        })
+    }
+
+    pub fn has_conflicts(&self) -> bool {
+        self.file.entries().iter().any(|entry| entry.stage_raw() != 0)
+    }
+
+    /// Whether a sparse checkout leaves `path` off the disk.
+    pub fn skips(&self, path: &str) -> bool {
+        self.file
+            .entry_by_path(path.into())
+            .is_some_and(|entry| entry.flags.contains(Flags::SKIP_WORKTREE))
+    }
+
+    /// A sparse index has one entry for a whole folder that is off the disk.
+    pub fn is_collapsed(&self, folder: &str) -> bool {
+        self.file.entry_by_path(format!("{folder}/").as_str().into()).is_some()
+    }
+
+    /// `on_disk` is the file, if it is known to hold `item`.
+    pub fn set(
+        &mut self,
+        path: &str,
+        item: Option<Item>,
+        on_disk: Option<&Path>,
+        is_skipped: bool,
+    ) -> Result<()> {
+        let stat = match on_disk.filter(|_| item.is_some()) {
+            Some(file) => Stat::from_fs(&index::fs::Metadata::from_path_no_follow(file)?)?,
+            None => Stat::default(),
+        };
+        let flags =
+            if is_skipped { Flags::SKIP_WORKTREE | Flags::EXTENDED } else { Flags::empty() };
+        match (self.file.entry_index_by_path(path.into()), item) {
+            (Ok(at), Some(item)) => {
+                let entry = &mut self.file.entries_mut()[at];
+                (entry.id, entry.stat, entry.mode, entry.flags) =
+                    (item.id, stat, mode(item), flags);
+            }
+            (Ok(at), None) => self.removed.push(at),
+            (Err(_), Some(item)) => self.added.push((path.to_owned(), item, stat, flags)),
+            (Err(_), None) => {}
+        }
+        let mut cached = self.file.tree_mut();
+        let mut names = path.split('/');
+        while let Some(tree) = cached {
+            tree.num_entries = None;
+            let name = names.next().unwrap_or_default().as_bytes();
+            cached = tree.children.iter_mut().find(|child| child.name.as_slice() == name);
+        }
+        Ok(())
+    }
+
+    /// Applies the additions and removals that `set` noted.
+    pub fn finish(mut self) -> Self {
+        self.removed.sort_unstable();
+        let removed = std::mem::take(&mut self.removed);
+        self.file.remove_entries(|at, _, _| removed.binary_search(&at).is_ok());
+        if !self.added.is_empty() {
+            for (path, item, stat, flags) in std::mem::take(&mut self.added) {
+                self.file.dangerously_push_entry(
+                    stat,
+                    item.id,
+                    flags,
+                    mode(item),
+                    BStr::new(&path),
+                );
+            }
+            self.file.sort_entries();
+        }
+        self
+    }
+}
+
+fn mode(item: Item) -> Mode {
+    gix::objs::tree::EntryMode::from(item.kind).into()
+}
+
+impl Repo {
+    /// The staged files under `.loops` that differ from `HEAD`, with their staged content.
+    pub fn staged_loop_files(&self) -> Result<Vec<super::trees::Delta>> {
+        let mut git = Git::new(
+            self.git_dir(),
+            self.workdir(),
+            &["diff", "--cached", "--raw", "-z", "--no-renames", "--no-abbrev", "--", ".loops"],
+        );
+        // `git commit -a` stages into an index of its own.
+        if let Some(index) = std::env::var_os("GIT_INDEX_FILE") {
+            git = git.env("GIT_INDEX_FILE", std::path::absolute(index)?);
+        }
+        let listing = git.text()?;
+        let fields: Vec<_> = listing.split('\0').collect();
+        let delta = |pair: &[&str]| {
+            let mut ids = pair[0].split(' ').skip(2).map(|hex| {
+                hex.parse::<gix::ObjectId>().ok().filter(|id| !id.is_null()).map(Item::file)
+            });
+            super::trees::Delta {
+                path: pair[1].to_owned(),
+                old: ids.next().flatten(),
+                new: ids.next().flatten(),
+            }
+        };
+        Ok(fields.chunks_exact(2).map(delta).collect())
+    }
+}

@@ -1,0 +1,161 @@
+//! The journal: every change is one transaction, and ends as a commit on one branch.
+//!
+//! A commit first goes onto a private ref, which always has the latest journal. From there it
+//! lands on the branch, at once or when the branch is free. So neither a rebase nor a reset can
+//! make a loop forget.
+
+mod edits;
+mod replay;
+mod txn;
+
+use std::{cell::RefCell, collections::BTreeMap, path::PathBuf};
+
+use anyhow::Result;
+use gix::ObjectId;
+pub use txn::{Inbox, Txn};
+
+use super::{Repo, checkout::Shown, trunk::Trunk};
+use crate::{
+    error::{describe, problem},
+    model::{history::Voice, message::Message},
+};
+
+pub struct Journal {
+    repo: Repo,
+    pub branch: String,
+    /// For a branch of its own: the trunk, whose journal it starts from.
+    seed: Option<(String, ObjectId)>,
+    /// Why commits could not land, for reasons that a person has to mend.
+    trouble: RefCell<Option<String>>,
+}
+
+/// A transaction, and where it started.
+struct Opened {
+    txn: Txn,
+    tip: Option<ObjectId>,
+    latest: Option<ObjectId>,
+    /// The branch was busy, so the transaction is not built on its tip and cannot land.
+    was_busy: bool,
+    taken: BTreeMap<PathBuf, Shown>,
+}
+
+fn private_ref(branch: &str) -> String {
+    format!("refs/loops/latest/{branch}")
+}
+
+impl Journal {
+    pub fn of(repo: &Repo, trunk: &Trunk) -> Self {
+        let branch = trunk.config.journal_branch().unwrap_or(&trunk.name).to_owned();
+        let seed = (branch != trunk.name).then(|| (trunk.name.clone(), trunk.tip));
+        Self { repo: repo.clone(), branch, seed, trouble: RefCell::default() }
+    }
+
+    /// The journal with people's edits taken in. Whatever is done to it stays in memory.
+    pub fn view(&self) -> Result<Txn> {
+        Ok(self.open(self.repo.scratch())?.txn)
+    }
+
+    /// Runs `change` on the newest journal, with no other `loops` in between, and publishes what it commits.
+    pub fn transact<T>(&self, change: impl FnOnce(&mut Txn) -> Result<T>) -> Result<T> {
+        let _lock = self.repo.lock("journal")?;
+        let mut opened = self.open(self.repo.clone())?;
+        let result = change(&mut opened.txn)?;
+        let tip = opened.tip;
+        if !self.publish(opened)? && self.repo.branch_tip(&self.branch)? != tip {
+            // A person committed at the same moment.
+            self.publish(self.open(self.repo.clone())?)?;
+        }
+        Ok(result)
+    }
+
+    /// Lands the commits that are waiting, if the branch is free.
+    pub fn land(&self) -> Result<()> {
+        self.transact(|_| Ok(()))
+    }
+
+    pub fn trouble(&self) -> Option<String> {
+        self.trouble.borrow().clone()
+    }
+
+    fn full_name(&self) -> String {
+        format!("refs/heads/{}", self.branch)
+    }
+
+    fn open(&self, repo: Repo) -> Result<Opened> {
+        let (tip, latest) =
+            (repo.branch_tip(&self.branch)?, repo.resolve(&private_ref(&self.branch))?);
+        let checkouts = repo.checkouts_of(&self.full_name())?;
+        let mut txn = match (tip, latest) {
+            (Some(tip), Some(latest)) if !checkouts.is_busy => replay::onto(repo, tip, latest)?,
+            (_, Some(start)) | (Some(start), None) => Txn::at(repo, start)?,
+            (None, None) => self.start(repo)?,
+        };
+        let mut taken = BTreeMap::new();
+        if let (Some(tip), false) = (tip, checkouts.is_busy) {
+            txn.is_waiting = txn.head != tip;
+            for checkout in checkouts.all {
+                let shown = edits::take_uncommitted(&mut txn, &checkout, tip)?;
+                taken.insert(checkout.dir, shown);
+            }
+        }
+        Ok(Opened { txn, tip, latest, was_busy: checkouts.is_busy, taken })
+    }
+
+    /// A branch of its own starts from the journal that the trunk has.
+    fn start(&self, repo: Repo) -> Result<Txn> {
+        let Some((trunk, tip)) = &self.seed else {
+            return Err(problem(
+                format!("there is no branch `{}` for the journal", self.branch),
+                "create it, or set `remote` in .loops/config.toml",
+            ));
+        };
+        let old = Self {
+            repo: repo.clone(),
+            branch: trunk.clone(),
+            seed: None,
+            trouble: RefCell::default(),
+        };
+        let tree = if repo.branch_tip(trunk)?.is_some() {
+            old.open(repo.clone())?.txn.tree
+        } else {
+            repo.tree_of(*tip)?
+        };
+        let tree = repo.with_journal(repo.empty_tree(), repo.journal_folders(tree)?)?;
+        let message = Message::new("loops", &format!("start the journal from {trunk}"));
+        let root = repo.write_commit(tree, None, Voice::Loops, &message.to_string())?;
+        Txn::at(repo, root)
+    }
+
+    /// Returns whether the branch has everything now.
+    fn publish(&self, Opened { txn, tip, latest, was_busy, taken }: Opened) -> Result<bool> {
+        let private = private_ref(&self.branch);
+        if Some(txn.head) == tip && taken.values().all(Shown::is_empty) {
+            return Ok(true);
+        }
+        self.repo.swap_ref(&private, latest, Some(txn.head), "journal")?;
+        let checkouts = self.repo.checkouts_of(&self.full_name())?;
+        for checkout in &checkouts.all {
+            checkout.clear_lock()?;
+            // Until the files follow, what was taken in must not be taken for a new edit.
+            if let Some(taken) = taken.get(&checkout.dir).filter(|taken| !taken.is_empty()) {
+                checkout.set_shown(&checkout.shown().into_iter().chain(taken.clone()).collect())?;
+            }
+        }
+        if was_busy || self.trouble().is_some() {
+            return Ok(false);
+        }
+        let landed = self.repo.signed(tip, txn.head).and_then(|head| {
+            self.repo.swap_ref(&private, Some(txn.head), Some(head), "sign")?;
+            self.repo.advance(&self.full_name(), tip, head, &taken)
+        });
+        Ok(landed.unwrap_or_else(|error| {
+            let cause = format!(
+                "journal commits are kept on {private} and cannot land on {}: {}",
+                self.branch,
+                describe(&error)
+            );
+            self.trouble.replace(Some(cause));
+            false
+        }))
+    }
+}

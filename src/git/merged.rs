@@ -1,0 +1,124 @@
+//! Whether a lane's work has reached the trunk, by merge, rebase or squash.
+
+use anyhow::Result;
+use gix::ObjectId;
+
+use super::{Repo, commits::Follow, trees::Delta};
+use crate::model::entry::Lane;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    /// It has no commits of its own, so it was not merged, whatever the graph says.
+    Untouched,
+    Unmerged(ObjectId),
+    Merged(ObjectId),
+    /// The branch is gone and its work was never seen. That proves nothing.
+    Missing,
+}
+
+impl Repo {
+    pub fn progress(&self, branch: &str, lane: Lane, trunk: ObjectId) -> Result<Progress> {
+        let seen = lane.tip.map(|tip| tip.0).filter(|tip| self.has(*tip));
+        let Some(tip) = self.branch_tip(branch)?.or(seen) else { return Ok(Progress::Missing) };
+        if tip == lane.base.0 {
+            return Ok(Progress::Untouched);
+        }
+        if self.has(lane.base.0) {
+            // While the trunk has touched none of the lane's files, no history has to be read.
+            let deltas = self.code_deltas(self.tree_of(lane.base.0)?, self.tree_of(tip)?)?;
+            if deltas.is_empty() {
+                return Ok(Progress::Untouched);
+            }
+            if self.is_unaffected(&deltas, self.tree_of(trunk)?)? {
+                return Ok(Progress::Unmerged(tip));
+            }
+        }
+        if !self.is_ancestor(tip, trunk) {
+            return self.progress_beside(tip, trunk);
+        }
+        // The trunk has the tip. That is also so when an empty lane was brought up to date.
+        if !self
+            .commits_since(
+                Some(lane.base.0).filter(|base| self.has(*base)),
+                trunk,
+                Follow::FirstParent,
+            )?
+            .contains(&tip)
+        {
+            return Ok(Progress::Merged(tip));
+        }
+        let own = self
+            .made_on(&format!("refs/heads/{branch}"))?
+            .into_iter()
+            .find(|own| self.has(*own))
+            .or(seen);
+        let is_new = |own: &ObjectId| !self.is_ancestor(*own, lane.base.0);
+        Ok(match own.filter(is_new) {
+            Some(own)
+                if self.is_ancestor(own, trunk)
+                    || self.progress_beside(own, trunk)? == Progress::Merged(own) =>
+            {
+                Progress::Merged(tip)
+            }
+            _ => Progress::Untouched,
+        })
+    }
+
+    /// For a tip that the trunk does not have: some trunk commit must hold all of its changes.
+    pub fn progress_beside(&self, tip: ObjectId, trunk: ObjectId) -> Result<Progress> {
+        let Some(base) = self.merge_base(tip, trunk) else { return Ok(Progress::Unmerged(tip)) };
+        let deltas = self.code_deltas(self.tree_of(base)?, self.tree_of(tip)?)?;
+        if deltas.is_empty() {
+            return Ok(Progress::Untouched);
+        }
+        for id in self.commits_since(Some(base), trunk, Follow::FirstParent)? {
+            let commit = self.commit(id)?;
+            let step = self.code_deltas(self.tree_before(&commit)?, commit.tree)?;
+            let touches_lane =
+                step.iter().any(|moved| deltas.iter().any(|delta| delta.path == moved.path));
+            if touches_lane && self.holds_all(&deltas, commit.tree, &step)? {
+                return Ok(Progress::Merged(tip));
+            }
+        }
+        Ok(Progress::Unmerged(tip))
+    }
+
+    fn is_unaffected(&self, deltas: &[Delta], tree: ObjectId) -> Result<bool> {
+        for delta in deltas {
+            if self.item(tree, &delta.path)? != delta.old {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Whether `tree`, which the changes `step` led to, has every one of `deltas` in it.
+    fn holds_all(&self, deltas: &[Delta], tree: ObjectId, step: &[Delta]) -> Result<bool> {
+        for delta in deltas {
+            let there = self.item(tree, &delta.path)?;
+            if there == delta.new {
+                continue;
+            }
+            let (ours, theirs) = (self.file_diff(delta)?, self.content(there)?);
+            if ours.is_binary || there.map(|item| item.kind) != delta.new.map(|item| item.kind) {
+                return Ok(false);
+            }
+            // Merging again changes nothing; or, where the lines around it moved, the commit made the same edit.
+            let is_absorbed =
+                diffy::merge(&ours.old, &theirs, &ours.new).is_ok_and(|merged| merged == theirs);
+            let same_path = step
+                .iter()
+                .find(|moved| moved.path == delta.path)
+                .map(|moved| self.file_diff(moved))
+                .transpose()?;
+            if !is_absorbed
+                && !same_path.is_some_and(|theirs| {
+                    (theirs.added, theirs.removed) == (ours.added, ours.removed)
+                })
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,132 @@
+//! Everything that touches a repository: `gix` for objects and refs, the `git` program for the rest.
+
+pub mod checkout;
+pub mod command;
+pub mod commits;
+pub mod diff;
+pub mod hooks;
+mod index;
+pub mod journal;
+pub mod lock;
+pub mod merged;
+mod refs;
+pub mod trees;
+pub mod trunk;
+pub mod worktree;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use crate::{clock::Clock, error::problem};
+
+#[derive(Clone)]
+pub struct Repo {
+    gix: gix::Repository,
+    /// The git directory that all worktrees share.
+    common: PathBuf,
+    is_reftable: bool,
+    pub clock: Clock,
+}
+
+impl Repo {
+    pub fn open(dir: &Path, clock: Clock) -> Result<Self> {
+        let mut gix = gix::discover(dir).map_err(|error| {
+            let cause = format!("no git repository opens at {}: {error}", dir.display());
+            problem(cause, "run `git init` there, or name a repository with `-C DIR`")
+        })?;
+        if gix.git_dir_trust() != gix::sec::Trust::Full {
+            let cause = format!(
+                "{} belongs to another user, whose commands a loop would run",
+                gix.git_dir().display()
+            );
+            return Err(problem(
+                cause,
+                "run `loops` as its owner, or add it to git's `safe.directory`",
+            ));
+        }
+        gix.object_cache_size(1 << 20);
+        let is_reftable = gix
+            .config_snapshot()
+            .string("extensions.refStorage")
+            .is_some_and(|kind| kind == "reftable");
+        Ok(Self { common: fs_err::canonicalize(gix.common_dir())?, gix, is_reftable, clock })
+    }
+
+    /// The same repository, with new objects kept in memory.
+    pub fn scratch(&self) -> Self {
+        Self { gix: self.gix.clone().with_object_memory(), ..self.clone() }
+    }
+
+    pub fn common_dir(&self) -> &Path {
+        &self.common
+    }
+
+    /// The git directory of the worktree in which `loops` was started.
+    pub fn git_dir(&self) -> &Path {
+        self.gix.git_dir()
+    }
+
+    /// The worktree in which `loops` was started.
+    pub fn workdir(&self) -> Option<&Path> {
+        self.gix.workdir()
+    }
+
+    /// Where locks and notes that belong to this clone alone are kept.
+    pub fn local_dir(&self) -> PathBuf {
+        self.common.join("loops")
+    }
+
+    pub fn setting(&self, key: &str) -> Option<String> {
+        self.gix.config_snapshot().string(key).map(|value| value.to_string())
+    }
+
+    /// The files that git's settings come from.
+    pub fn setting_files(&self) -> std::collections::BTreeSet<PathBuf> {
+        self.gix
+            .config_snapshot()
+            .plumbing()
+            .sections()
+            .filter_map(|section| section.meta().path.clone())
+            .collect()
+    }
+
+    fn is_on(&self, key: &str) -> bool {
+        self.gix.config_snapshot().boolean(key).unwrap_or(false)
+    }
+}
+
+/// The trimmed text of a small file that may not exist.
+pub fn read_note(path: impl AsRef<Path>) -> Option<String> {
+    std::fs::read_to_string(path).ok().map(|text| text.trim_end().to_owned())
+}
+
+/// Puts `content` at `path` in one step, so that a crash leaves the old file or the new one.
+pub fn replace_file(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    let draft =
+        folder.join(format!(".{}.loops-new", path.file_name().unwrap_or_default().display()));
+    if std::fs::write(&draft, &content).is_err() {
+        fs_err::create_dir_all(folder)?;
+        fs_err::write(&draft, &content).inspect_err(|_| drop(std::fs::remove_file(&draft)))?;
+    }
+    Ok(fs_err::rename(&draft, path)?)
+}
+
+/// Removes a file, a link or a folder, if there is one.
+pub fn remove_path(path: &Path) -> Result<()> {
+    match std::fs::symlink_metadata(path) {
+        Ok(found) if found.is_dir() => Ok(fs_err::remove_dir_all(path)?),
+        Ok(_) => Ok(fs_err::remove_file(path)?),
+        Err(_) => Ok(()),
+    }
+}
+
+/// The names in a folder; none if it does not exist.
+pub fn names_in(folder: &Path) -> Vec<String> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut names: Vec<_> =
+        entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+    names.sort();
+    names
+}

@@ -1,0 +1,364 @@
+//! The worktrees that `loops` makes: lanes, and benches for discovery and checks.
+//!
+//! A worktree is ours only if its folder in the git directory carries our mark. Git deletes that
+//! folder with the worktree, so neither a path nor an old record can pass for ownership.
+
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+use gix::ObjectId;
+
+use super::{Repo, command::Git, index::Index, names_in, read_note, remove_path, replace_file};
+use crate::model::{ids::EntryId, paths};
+
+pub const LANE: &str = "loops-lane-";
+pub const BENCH: &str = "loops-bench-";
+
+const OWNER: &str = "loops-owner";
+/// Present while a sandboxed command may be replacing the worktree's `.git` file.
+const EXPOSED: &str = "loops-exposed";
+/// The commit for which `setup` last ran to its end.
+const READY: &str = "loops-ready";
+/// The untracked paths that `copy` and `setup` made.
+const FURNITURE: &str = "loops-furniture";
+
+/// What builds leave behind in projects that do not ignore it.
+const BUILD_OUTPUT: [&str; 5] =
+    ["node_modules", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"];
+
+pub fn lane_name(id: &EntryId) -> String {
+    format!("{LANE}{id}")
+}
+
+pub(super) fn listed_dir(git_dir: &Path) -> Option<PathBuf> {
+    Some(git_dir.join(read_note(git_dir.join("gitdir"))?).parent()?.to_owned())
+}
+
+pub(super) fn points_back(dir: &Path, git_dir: &Path) -> bool {
+    let target =
+        read_note(dir.join(".git")).and_then(|link| Some(dir.join(link.strip_prefix("gitdir: ")?)));
+    target.is_some_and(|target| {
+        target == git_dir || target.canonicalize().is_ok_and(|target| target == git_dir)
+    })
+}
+
+pub struct Worktree {
+    pub dir: PathBuf,
+    git_dir: PathBuf,
+    repo: Repo,
+}
+
+impl Repo {
+    /// Our worktree of that name, if it is still there and still ours.
+    pub fn worktree(&self, name: &str) -> Option<Worktree> {
+        let git_dir = self.common.join("worktrees").join(name);
+        let (owner, dir) = (PathBuf::from(read_note(git_dir.join(OWNER))?), listed_dir(&git_dir)?);
+        let is_ours = if owner == self.common {
+            points_back(&dir, &git_dir) || (git_dir.join(EXPOSED).exists() && dir.is_dir())
+        } else {
+            // A repository that moved keeps its worktrees; a copy does not get the original's.
+            !owner.exists() && points_back(&dir, &owner.join("worktrees").join(name))
+        };
+        is_ours.then(|| Worktree { dir, git_dir, repo: self.clone() })
+    }
+
+    pub fn worktree_names(&self, prefix: &str) -> Vec<String> {
+        names_in(&self.common.join("worktrees"))
+            .into_iter()
+            .filter(|name| name.starts_with(prefix))
+            .collect()
+    }
+
+    /// Checks out `commit`, on `branch` if there is one. It never takes over a folder that holds something.
+    pub fn add_worktree(
+        &self,
+        name: &str,
+        wanted: &Path,
+        branch: Option<&str>,
+        commit: ObjectId,
+    ) -> Result<Worktree> {
+        let mut dir = wanted.to_owned();
+        for number in 2.. {
+            if names_in(&dir).is_empty() {
+                break;
+            }
+            dir = format!("{}-{number}", wanted.display()).into();
+        }
+        let git_dir = self.common.join("worktrees").join(name);
+        remove_path(&git_dir)?;
+        fs_err::create_dir_all(git_dir.join("info"))?;
+        fs_err::create_dir_all(&dir)?;
+        let dir = fs_err::canonicalize(dir)?;
+        fs_err::write(git_dir.join("commondir"), "../..\n")?;
+        fs_err::write(git_dir.join("gitdir"), format!("{}/.git\n", dir.display()))?;
+        let hidden = paths::JOURNAL_FOLDERS.map(|folder| format!("!/{}/{folder}/\n", paths::ROOT));
+        fs_err::write(git_dir.join("info/sparse-checkout"), format!("/*\n{}", hidden.concat()))?;
+        self.set_head(
+            &git_dir,
+            branch.map(|branch| format!("refs/heads/{branch}")).as_deref(),
+            commit,
+        )?;
+        let worktree = Worktree { dir, git_dir, repo: self.clone() };
+        // The mark comes last, so a checkout that was cut short is never taken for a lane's work.
+        worktree
+            .read_tree(commit)
+            .and_then(|()| worktree.relink())
+            .inspect_err(|_| drop(worktree.destroy()))?;
+        Ok(worktree)
+    }
+}
+
+impl Worktree {
+    fn git(&self, args: &[&str]) -> Git {
+        let whole = [
+            "-c",
+            "core.bare=false",
+            "-c",
+            "index.sparse=false",
+            "-c",
+            "core.splitIndex=false",
+            "-c",
+            "submodule.recurse=false",
+        ];
+        Git::new(&self.git_dir, Some(&self.dir), &[&whole, args].concat())
+    }
+
+    fn paths(&self, args: &[&str]) -> Result<Vec<String>> {
+        Ok(self
+            .git(args)
+            .text()?
+            .split('\0')
+            .filter(|path| !path.is_empty())
+            .map(String::from)
+            .collect())
+    }
+
+    /// Makes index and files those of `tree`, without the journal, so that a search never finds its own entries.
+    fn read_tree(&self, tree: ObjectId) -> Result<()> {
+        let args = [
+            "-c",
+            "core.sparseCheckout=true",
+            "-c",
+            "core.sparseCheckoutCone=false",
+            "read-tree",
+            "--reset",
+            "-u",
+        ];
+        self.git(&args).arg(tree.to_string()).text().map(drop)
+    }
+
+    pub fn head(&self) -> Result<Option<ObjectId>> {
+        self.repo.head_in(&self.git_dir)
+    }
+
+    pub fn is_on(&self, branch: &str) -> Result<bool> {
+        Ok(self.repo.symbolic(&self.git_dir, "HEAD")? == Some(format!("refs/heads/{branch}")))
+    }
+
+    pub fn is_locked(&self) -> bool {
+        self.git_dir.join("locked").exists()
+    }
+
+    /// Discards changes to tracked files and shows `commit`, on `branch` if there is one.
+    pub fn switch(&self, branch: Option<&str>, commit: ObjectId) -> Result<()> {
+        self.unlock_index()?;
+        self.read_tree(commit)?;
+        self.repo.set_head(
+            &self.git_dir,
+            branch.map(|branch| format!("refs/heads/{branch}")).as_deref(),
+            commit,
+        )
+    }
+
+    /// For a run that holds the loop's lock, an index lock here is a dead run's.
+    pub fn unlock_index(&self) -> Result<()> {
+        remove_path(&self.git_dir.join("index.lock"))
+    }
+
+    /// Puts `HEAD` back on `branch`, whose tip is `commit`, and leaves the files.
+    pub fn attach(&self, branch: &str, commit: ObjectId) -> Result<()> {
+        if self.is_on(branch)? {
+            Ok(())
+        } else {
+            self.repo.set_head(&self.git_dir, Some(&format!("refs/heads/{branch}")), commit)
+        }
+    }
+
+    /// Whether every tracked file still has the size and time that it was checked out with.
+    pub fn is_as_checked_out(&self) -> Result<bool> {
+        Ok(Index::read(&self.repo, &self.git_dir)?.matches_disk(&self.dir))
+    }
+
+    /// Makes every tracked file look just written.
+    pub fn touch_files(&self) -> Result<()> {
+        use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW, utimensat};
+        let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
+        for path in Index::read(&self.repo, &self.git_dir)?.paths_on_disk() {
+            // A file that the lane deleted has no time to set.
+            let _ = utimensat(
+                CWD,
+                self.dir.join(path),
+                &Timestamps { last_access: now, last_modification: now },
+                AtFlags::SYMLINK_NOFOLLOW,
+            );
+        }
+        Ok(())
+    }
+
+    /// Removes what is neither tracked nor ignored nor furniture.
+    pub fn sweep(&self) -> Result<()> {
+        let furniture = self.furniture();
+        let untracked =
+            self.paths(&["ls-files", "-z", "--others", "--exclude-standard", "--directory"])?;
+        let strays = untracked.iter().filter(|path| !self.is_furniture(&furniture, path));
+        strays
+            .into_iter()
+            .try_for_each(|path| remove_path(&self.dir.join(path.trim_end_matches('/'))))
+    }
+
+    /// Runs sandboxed work, and then puts back the `.git` file that it may have replaced.
+    pub fn exposed<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        fs_err::write(self.git_dir.join(EXPOSED), "")?;
+        let result = work();
+        self.relink()?;
+        result
+    }
+
+    pub fn relink(&self) -> Result<()> {
+        let (link, expected) =
+            (self.dir.join(".git"), format!("gitdir: {}\n", self.git_dir.display()));
+        let is_plain = std::fs::symlink_metadata(&link)
+            .is_ok_and(|found| found.is_file() && found.len() == expected.len() as u64);
+        if !is_plain || fs_err::read(&link)? != expected.as_bytes() {
+            remove_path(&link)?;
+            fs_err::create_dir_all(&self.dir)?;
+            fs_err::write(link, expected)?;
+            replace_file(
+                &self.git_dir.join(OWNER),
+                self.repo.common.as_os_str().as_encoded_bytes(),
+            )?;
+        }
+        remove_path(&self.git_dir.join(EXPOSED))
+    }
+
+    pub fn ready_for(&self) -> Option<ObjectId> {
+        read_note(self.git_dir.join(READY))?.parse().ok()
+    }
+
+    pub fn set_ready(&self, commit: Option<ObjectId>) -> Result<()> {
+        let note = self.git_dir.join(READY);
+        commit.map_or_else(|| remove_path(&note), |commit| replace_file(&note, commit.to_string()))
+    }
+
+    fn furniture(&self) -> BTreeSet<String> {
+        read_note(self.git_dir.join(FURNITURE))
+            .unwrap_or_default()
+            .split('\0')
+            .filter(|path| !path.is_empty())
+            .map(String::from)
+            .collect()
+    }
+
+    fn is_furniture(&self, furniture: &BTreeSet<String>, path: &str) -> bool {
+        let path = path.trim_end_matches('/');
+        let mut folders = path.match_indices('/').map(|(at, _)| &path[..at]).chain([path]);
+        path.split('/').any(|name| BUILD_OUTPUT.contains(&name))
+            || folders.any(|folder| {
+                let is_cache = || {
+                    ["CACHEDIR.TAG", "pyvenv.cfg"]
+                        .iter()
+                        .any(|tag| self.dir.join(folder).join(tag).is_file())
+                };
+                furniture.contains(folder) || is_cache()
+            })
+    }
+
+    /// Runs `copy` and `setup`, and notes what they add, which is never part of the work.
+    pub fn furnish(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        let untracked =
+            || self.paths(&["ls-files", "-z", "--others", "--directory", "--no-empty-directory"]);
+        let before = untracked()?;
+        let result = work();
+        let mut furniture = self.furniture();
+        furniture.extend(
+            untracked()?
+                .iter()
+                .filter(|path| !before.contains(path))
+                .map(|path| path.trim_end_matches('/').to_owned()),
+        );
+        replace_file(&self.git_dir.join(FURNITURE), Vec::from_iter(furniture).join("\0"))?;
+        result
+    }
+
+    /// The files on disk that differ from the index. Unlike `git status`, this enters no nested repository,
+    /// whose settings could name a program.
+    fn unstaged(&self) -> Result<Vec<String>> {
+        let furniture = self.furniture();
+        let tagged =
+            self.paths(&["ls-files", "-z", "-t", "--modified", "--others", "--exclude-standard"])?;
+        let tagged = tagged.iter().filter_map(|line| line.split_once(' '));
+        let work = tagged.filter(|(tag, path)| *tag != "?" || !self.is_furniture(&furniture, path));
+        Ok(work.map(|(_, path)| path.to_owned()).collect())
+    }
+
+    /// The paths that hold work which is in no commit.
+    pub fn uncommitted(&self) -> Result<Vec<String>> {
+        let mut paths = self.unstaged()?;
+        paths.extend(self.paths(&["diff-index", "-z", "--cached", "--name-only", "HEAD"])?);
+        Ok(paths)
+    }
+
+    pub fn ignored(&self) -> Result<Vec<String>> {
+        self.paths(&[
+            "ls-files",
+            "-z",
+            "--others",
+            "--ignored",
+            "--exclude-standard",
+            "--directory",
+        ])
+    }
+
+    /// Stages the work and returns its tree.
+    pub fn snapshot(&self) -> Result<ObjectId> {
+        let files: String = self
+            .unstaged()?
+            .iter()
+            .filter(|path| !path.ends_with('/'))
+            .flat_map(|path| [path, "\0"])
+            .collect();
+        if !files.is_empty() {
+            self.git(&["update-index", "--add", "--remove", "--replace", "-z", "--stdin"])
+                .stdin(files)
+                .text()?;
+        }
+        Ok(self.git(&["write-tree"]).text()?.parse()?)
+    }
+
+    /// Takes what `snapshot` staged out of the index again, and leaves the files.
+    pub fn unstage(&self) -> Result<()> {
+        self.git(&["reset", "-q"]).text().map(drop)
+    }
+
+    /// Deletes it with all that it holds. The caller has made sure that nothing is lost.
+    pub fn destroy(&self) -> Result<()> {
+        remove_path(&self.dir)?;
+        remove_path(&self.git_dir)
+    }
+
+    pub fn disk_bytes(&self) -> u64 {
+        use std::os::unix::fs::MetadataExt;
+        let (mut bytes, mut folders) = (0, vec![self.dir.clone()]);
+        while let Some(folder) = folders.pop() {
+            for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
+                let Ok(found) = entry.metadata() else { continue };
+                bytes += found.blocks() * 512;
+                folders.extend(found.is_dir().then(|| entry.path()));
+            }
+        }
+        bytes
+    }
+}

@@ -1,0 +1,104 @@
+//! `.loops/config.toml`: settings for the whole repository.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::{
+    agent::{AgentSpec, Price},
+    contract::{Fence, LaneSettings, Watch},
+    document::{Document, Flaw},
+    limits::{self, StatedLimits},
+    money::Money,
+    paths,
+    schedule::Zone,
+};
+
+pub const FORMAT: i64 = 1;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    format: Option<i64>,
+    pub trunk: Option<String>,
+    journal: Option<String>,
+    pub remote: Option<String>,
+    timezone: Option<Zone>,
+    pub env_file: Option<String>,
+    pub lane_dir: Option<String>,
+    sandbox: Option<bool>,
+    #[serde(deserialize_with = "limits::budget")]
+    pub daily_cost: Option<Money>,
+    pub agents: BTreeMap<String, AgentSpec>,
+    pub prices: BTreeMap<String, Price>,
+    pub env: Vec<String>,
+    pub limits: StatedLimits,
+    pub fence: Fence,
+    pub lane: LaneSettings,
+    pub watch: Watch,
+}
+
+impl Config {
+    pub fn parse(text: &str) -> Result<Self, Box<Flaw>> {
+        /// Read first: a newer format may have keys that this version would call unknown.
+        #[derive(Deserialize)]
+        struct Stamp {
+            format: Option<i64>,
+        }
+
+        let document = Document { path: paths::CONFIG, text };
+        document.check_text()?;
+        let config = document.toml::<Self>(0..text.len());
+        let format = match &config {
+            Ok(config) => config.format,
+            Err(_) => document.toml::<Stamp>(0..text.len())?.format,
+        };
+        if let Some(format) = format.filter(|format| *format != FORMAT) {
+            let cause = format!(
+                "this repository has format {format}, and this `loops` reads format {FORMAT}"
+            );
+            return Err(document.flaw_at("format", cause, "install a newer `loops`"));
+        }
+        let config = config?;
+        for (key, branch) in
+            [("trunk", &config.trunk), ("journal", &config.journal), ("remote", &config.remote)]
+        {
+            let is_name = |name: &&String| {
+                !name.starts_with('-')
+                    && gix::refs::FullName::try_from(format!("refs/heads/{name}")).is_ok()
+            };
+            if let Some(name) = branch.as_ref().filter(|name| !is_name(name)) {
+                return Err(document.flaw_at(
+                    key,
+                    format!("git allows no `{name}` here"),
+                    "use the plain name that git shows",
+                ));
+            }
+        }
+        if config.remote.is_some() && config.journal.is_some() && config.journal == config.trunk {
+            let remedy = format!(
+                "`loops` never pushes the trunk: set journal = \"{}\"",
+                paths::JOURNAL_BRANCH
+            );
+            return Err(document.flaw_at(
+                "journal",
+                "a shared journal needs a branch of its own",
+                remedy,
+            ));
+        }
+        Ok(config)
+    }
+
+    /// `None` if the journal is on the trunk.
+    pub fn journal_branch(&self) -> Option<&str> {
+        self.journal.as_deref().or(self.remote.as_ref().map(|_| paths::JOURNAL_BRANCH))
+    }
+
+    pub fn zone(&self) -> Zone {
+        self.timezone.clone().unwrap_or(Zone::UTC)
+    }
+
+    pub fn is_sandboxed(&self) -> bool {
+        self.sandbox.unwrap_or(true)
+    }
+}

@@ -1,0 +1,235 @@
+//! `.loops/<name>/loop.md`: a loop's settings and its brief.
+
+use serde::Deserialize;
+
+use super::{
+    agent::{Agent, AgentSpec},
+    check::Check,
+    config::Config,
+    display_as_stored,
+    document::{Document, Flaw},
+    ids::LoopName,
+    limits::{Limits, StatedLimits},
+    markdown, paths,
+    schedule::{Schedule, Zone},
+    source::{InnerPath, Source},
+    span::Span,
+    state,
+};
+
+const MOST_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Fence {
+    pub allow: Vec<String>,
+    pub deny: Vec<String>,
+    pub max_lines: Option<u32>,
+    pub review: Vec<String>,
+    pub review_lines: Option<u32>,
+}
+
+/// How a worktree is made ready.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct LaneSettings {
+    pub setup: Option<String>,
+    pub copy: Vec<InnerPath>,
+    pub writable: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Watch {
+    pub grace: Span,
+    pub period: Span,
+}
+
+impl Default for Watch {
+    fn default() -> Self {
+        Self { grace: Span::days(1), period: Span::days(7) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Place {
+    Local,
+    Ci,
+}
+
+display_as_stored!(Place);
+
+/// An optional agent beside the executor.
+#[derive(Clone, Debug)]
+pub struct Judge {
+    pub agent: Agent,
+    /// A file in the loop's folder with more instructions.
+    pub prompt: Option<InnerPath>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct JudgeKeys {
+    agent: Option<AgentSpec>,
+    prompt: Option<InnerPath>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Keys {
+    schedule: Option<Schedule>,
+    timezone: Option<Zone>,
+    on: Vec<String>,
+    runs_on: Option<Place>,
+    agent: Option<AgentSpec>,
+    batch: bool,
+    until: Option<String>,
+    watch: Option<Watch>,
+    env: Vec<String>,
+    discover: Vec<Source>,
+    limits: StatedLimits,
+    fence: Option<Fence>,
+    lane: Option<LaneSettings>,
+    verify: Vec<Check>,
+    orchestrator: Option<JudgeKeys>,
+    verifier: Option<JudgeKeys>,
+}
+
+/// A contract with the repository's defaults filled in.
+#[derive(Clone, Debug)]
+pub struct Contract {
+    pub name: LoopName,
+    pub schedule: Option<Schedule>,
+    pub zone: Zone,
+    pub on: Vec<String>,
+    pub runs_on: Option<Place>,
+    pub executor: Option<Agent>,
+    pub orchestrator: Option<Judge>,
+    pub verifier: Option<Judge>,
+    pub batch: bool,
+    pub until: Option<String>,
+    pub watch: Watch,
+    pub env: Vec<String>,
+    pub sources: Vec<Source>,
+    pub fence: Fence,
+    pub lane: LaneSettings,
+    /// `until` is the first of them.
+    pub checks: Vec<Check>,
+    pub body: String,
+    limits: [StatedLimits; 2],
+}
+
+impl Contract {
+    pub fn parse(name: &LoopName, text: &str, config: &Config) -> Result<Self, Box<Flaw>> {
+        let document = Document { path: &paths::contract(name), text };
+        if text.len() > MOST_BYTES {
+            return Err(document.flaw(
+                0..0,
+                "the contract is over 1 MiB",
+                "move detail into the loop's skills/ folder",
+            ));
+        }
+        let (keys, body) = document.parse::<Keys>()?;
+        if keys.until.as_ref().is_some_and(|until| until.trim().is_empty()) {
+            return Err(document.flaw_at(
+                "until",
+                "an empty `until` would pass at once",
+                "give it a command",
+            ));
+        }
+        let resolve = |setting: &str, spec: Option<&AgentSpec>| {
+            let spec = spec.ok_or_else(|| {
+                document.flaw_at(setting, "this role has no agent", "add agent = \"claude\"")
+            })?;
+            spec.resolve(&config.agents).map_err(|cause| {
+                document.flaw_at(setting, cause, "name a preset or an [agents.NAME] of config.toml, or write { run = \"command\" }")
+            })
+        };
+        let judge = |setting: &str, role: Option<JudgeKeys>| {
+            let judge = |role: JudgeKeys| {
+                let agent = resolve(setting, role.agent.as_ref().or(keys.agent.as_ref()))?;
+                Ok::<_, Box<Flaw>>(Judge { agent, prompt: role.prompt })
+            };
+            role.map(judge).transpose()
+        };
+        let finish_line =
+            keys.until.clone().map(|run| Check { run, reading: None, proof: Vec::new() });
+        let is_repeated = |line: &Check| {
+            keys.verify.iter().any(|check| check.run == line.run && check.reading.is_none())
+        };
+        let finish_line = finish_line.filter(|line| !is_repeated(line));
+        Ok(Self {
+            name: name.clone(),
+            executor: keys.agent.as_ref().map(|spec| resolve("agent", Some(spec))).transpose()?,
+            orchestrator: judge("[orchestrator", keys.orchestrator)?,
+            verifier: judge("[verifier", keys.verifier)?,
+            schedule: keys.schedule,
+            zone: keys.timezone.unwrap_or_else(|| config.zone()),
+            on: keys.on,
+            runs_on: keys.runs_on,
+            batch: keys.batch,
+            until: keys.until,
+            watch: keys.watch.unwrap_or(config.watch),
+            env: [config.env.clone(), keys.env].concat(),
+            sources: keys.discover,
+            fence: keys.fence.unwrap_or_default().with_defaults(&config.fence),
+            lane: keys.lane.unwrap_or_else(|| config.lane.clone()),
+            checks: finish_line.into_iter().chain(keys.verify).collect(),
+            body: body.to_owned(),
+            limits: [keys.limits, config.limits],
+        })
+    }
+
+    pub fn limits(&self, flags: StatedLimits) -> Limits {
+        Limits::from_layers(&[flags, self.limits[0], self.limits[1]])
+    }
+
+    /// The memory that the loop starts with.
+    pub fn first_memory(&self) -> String {
+        markdown::section_text(&self.body, "state").map(|seed| seed + "\n").unwrap_or_default()
+    }
+
+    pub fn agents(&self) -> impl Iterator<Item = &Agent> {
+        let judges =
+            [&self.orchestrator, &self.verifier].into_iter().flatten().map(|judge| &judge.agent);
+        self.executor.iter().chain(judges)
+    }
+
+    /// The names of all variables that it passes to anything.
+    pub fn variables(&self) -> impl Iterator<Item = &String> {
+        self.env
+            .iter()
+            .chain(self.sources.iter().flat_map(|source| &source.env))
+            .chain(self.agents().flat_map(|agent| &agent.env))
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        let sections = markdown::sections(&self.body);
+        let missing = ["Goal", "Boundaries", "SOP"]
+            .into_iter()
+            .filter(|word| !sections.iter().any(|section| section.is(&word.to_lowercase())));
+        let mut warnings: Vec<_> =
+            missing.map(|word| format!("there is no {word} heading")).collect();
+        if self.executor.is_some() && self.checks.is_empty() && self.verifier.is_none() {
+            warnings.push(
+                "with no [[verify]] and no [verifier], its changes arrive unverified".to_owned(),
+            );
+        }
+        warnings.extend(state::check_size(&self.first_memory()).err());
+        warnings
+    }
+}
+
+impl Fence {
+    /// What the repository denies or flags holds for every loop.
+    fn with_defaults(self, defaults: &Self) -> Self {
+        Self {
+            allow: if self.allow.is_empty() { defaults.allow.clone() } else { self.allow },
+            deny: [self.deny, defaults.deny.clone()].concat(),
+            max_lines: self.max_lines.or(defaults.max_lines),
+            review: [self.review, defaults.review.clone()].concat(),
+            review_lines: self.review_lines.or(defaults.review_lines),
+        }
+    }
+}

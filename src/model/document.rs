@@ -1,0 +1,185 @@
+//! Markdown with TOML front matter, and errors that point at a line.
+
+use std::{fmt, ops::Range};
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use serde::{Serialize, de::DeserializeOwned};
+
+const FENCE: &str = "+++";
+
+/// What is wrong with a file, where, and what to do about it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Flaw {
+    pub path: String,
+    pub line: usize,
+    pub cause: String,
+    pub remedy: String,
+    /// The line itself, and the part of it to underline.
+    excerpt: (String, Range<usize>),
+}
+
+impl Flaw {
+    /// The flaw as a compiler would show it.
+    pub fn render(&self) -> String {
+        let (line, marked) = &self.excerpt;
+        let snippet = Snippet::source(line)
+            .line_start(self.line)
+            .path(&self.path)
+            .annotation(AnnotationKind::Primary.span(marked.clone()));
+        let report = Level::ERROR
+            .primary_title(&self.cause)
+            .element(snippet)
+            .element(Level::HELP.message(&self.remedy));
+        Renderer::styled().render(&[report])
+    }
+}
+
+impl fmt::Display for Flaw {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}: {}; {}", self.path, self.line, self.cause, self.remedy)
+    }
+}
+
+impl std::error::Error for Flaw {}
+
+/// A file being read.
+#[derive(Clone, Copy)]
+pub struct Document<'a> {
+    pub path: &'a str,
+    pub text: &'a str,
+}
+
+impl<'a> Document<'a> {
+    pub fn flaw(
+        self,
+        at: Range<usize>,
+        cause: impl Into<String>,
+        remedy: impl Into<String>,
+    ) -> Box<Flaw> {
+        let at_start = self.text.floor_char_boundary(at.start);
+        let start = self.text[..at_start].rfind('\n').map_or(0, |newline| newline + 1);
+        let line = self.text[start..].lines().next().unwrap_or_default();
+        let from = (at_start - start).min(line.len());
+        Box::new(Flaw {
+            path: self.path.to_owned(),
+            line: self.text[..start].matches('\n').count() + 1,
+            cause: cause.into(),
+            remedy: remedy.into(),
+            excerpt: (
+                line.to_owned(),
+                from..line.ceil_char_boundary(at.end.saturating_sub(start)).max(from),
+            ),
+        })
+    }
+
+    /// A flaw on the first line that starts with `setting`.
+    pub fn flaw_at(
+        self,
+        setting: &str,
+        cause: impl Into<String>,
+        remedy: impl Into<String>,
+    ) -> Box<Flaw> {
+        let found = self.lines().find(|(_, line)| line.trim_start().starts_with(setting));
+        self.flaw(found.map_or(0..0, |(at, _)| at), cause, remedy)
+    }
+
+    fn lines(self) -> impl Iterator<Item = (Range<usize>, &'a str)> {
+        self.text.split_inclusive('\n').scan(0, |start, line| {
+            let at = *start..*start + line.len();
+            *start = at.end;
+            Some((at, line.trim_end()))
+        })
+    }
+
+    /// Refuses what no reader should be handed: conflict markers, and text that is not UTF-8.
+    pub fn check_text(self) -> Result<(), Box<Flaw>> {
+        if let Some(at) = self.text.find('\0') {
+            return Err(self.flaw(at..at, "the file is not UTF-8 text", "save it as UTF-8"));
+        }
+        match self
+            .lines()
+            .find(|(_, line)| line.starts_with("<<<<<<< ") || line.starts_with(">>>>>>> "))
+        {
+            Some((at, _)) => Err(self.flaw(
+                at,
+                "a conflict marker was left here",
+                "finish the merge and remove the markers",
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// Where the front matter is, if there is any, and the body.
+    pub fn split(self) -> Result<(Option<Range<usize>>, &'a str), Box<Flaw>> {
+        self.check_text()?;
+        let mut lines = self.lines().skip_while(|(_, line)| line.is_empty());
+        match lines.next() {
+            Some((opening, line)) if line.trim_start() == FENCE => {
+                match lines.find(|(_, line)| line.trim_start() == FENCE) {
+                    Some((closing, _)) => {
+                        Ok((Some(opening.end..closing.start), &self.text[closing.end..]))
+                    }
+                    None => Err(self.flaw(
+                        opening,
+                        "the front matter never ends",
+                        "add a line `+++` after the settings",
+                    )),
+                }
+            }
+            Some((at, "---")) => Err(self.flaw(
+                at,
+                "front matter between `---` lines is not read",
+                "write the settings as TOML (key = \"value\") between `+++` lines",
+            )),
+            _ => Ok((None, self.text)),
+        }
+    }
+
+    /// The front matter as `T`, and the body.
+    pub fn parse<T: DeserializeOwned>(self) -> Result<(T, &'a str), Box<Flaw>> {
+        let (front, body) = self.split()?;
+        Ok((self.toml(front.unwrap_or(0..0))?, body))
+    }
+
+    pub fn toml<T: DeserializeOwned>(self, within: Range<usize>) -> Result<T, Box<Flaw>> {
+        toml::from_str(&self.text[within.clone()]).map_err(|error| {
+            let at = error.span().unwrap_or(0..0);
+            let (cause, remedy) = explain(error.message().trim());
+            self.flaw(within.start + at.start..within.start + at.end, cause, remedy)
+        })
+    }
+}
+
+/// Parts a parser's message into cause and remedy.
+fn explain(message: &str) -> (String, String) {
+    let Some((cause, expected)) = message.split_once(", expected ") else {
+        return match message.split_once("; ") {
+            Some((cause, remedy)) => (cause.to_owned(), remedy.to_owned()),
+            None => (
+                message.to_owned(),
+                "correct this line; settings are TOML, such as key = \"value\"".to_owned(),
+            ),
+        };
+    };
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    let nearest = quoted.next().filter(|_| cause.starts_with("unknown")).and_then(|typed| {
+        let near =
+            quoted.map(|known| (strsim::damerau_levenshtein(&typed.to_lowercase(), known), known));
+        near.min().filter(|(distance, _)| *distance <= 2)
+    });
+    let remedy = match nearest {
+        Some((_, known)) => format!("did you mean `{known}`?"),
+        None => {
+            format!("expected {}", expected.replace("a nonzero u32", "a whole number above zero"))
+        }
+    };
+    (
+        cause.replace("unknown field", "unknown key").replace("unknown variant", "unknown value"),
+        remedy,
+    )
+}
+
+pub fn render(front: &impl Serialize, body: &str) -> String {
+    let toml = toml::to_string(front).expect("journal types are tables with string keys");
+    format!("{FENCE}\n{toml}{FENCE}\n{body}")
+}

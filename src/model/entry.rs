@@ -1,0 +1,318 @@
+//! An inbox entry: one piece of work, or one thing that needs a person.
+
+use std::cmp::Ordering;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    check::Evidence,
+    display_as_stored,
+    document::{self, Document, Flaw},
+    finding::Priority,
+    history::{History, Voice},
+    ids::{CommitId, EntryId, LoopName},
+    is_default,
+    money::Cost,
+    paths::{self, JournalFile},
+    text,
+};
+
+pub const HISTORY_HEADING: &str = "## History";
+/// The body is a code block, so that outside text stays text wherever Markdown is shown.
+const MARGIN: &str = "    ";
+const MOST_BODY_BYTES: usize = 256 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Finding,
+    Question,
+    Alert,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Open,
+    Review,
+    Blocked,
+    Snoozed,
+    Watching,
+    Done,
+    Rejected,
+}
+
+impl Status {
+    pub fn is_closed(self) -> bool {
+        matches!(self, Self::Done | Self::Rejected)
+    }
+
+    /// What the inbox lists unless asked for everything.
+    pub fn is_active(self) -> bool {
+        matches!(self, Self::Open | Self::Review | Self::Blocked)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    #[default]
+    Unverified,
+    Passed,
+    Failed,
+    Stale,
+}
+
+display_as_stored!(Kind, Status, Verdict);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Lane {
+    /// The trunk commit that the lane started from.
+    pub base: CommitId,
+    /// The newest commit of its own that `loops` has seen on it.
+    pub tip: Option<CommitId>,
+}
+
+/// The source that lists a finding.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Listed {
+    pub source: String,
+    /// Fingerprints of title, body and priority as last listed: what differs was edited by hand.
+    pub marks: [String; 3],
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub complete: bool,
+    /// A complete source has dropped it, so the next listing is a new one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub gone: bool,
+    /// The source has text for the agent that is not in the journal.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub private: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Entry {
+    pub title: String,
+    pub status: Status,
+    #[serde(rename = "loop")]
+    pub owner: LoopName,
+    pub kind: Kind,
+    pub key: String,
+    #[serde(default)]
+    pub priority: Priority,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub verdict: Verdict,
+    /// Why it is blocked, rejected or done.
+    pub reason: Option<String>,
+    pub url: Option<String>,
+    pub rev: Option<String>,
+    pub filed: Timestamp,
+    /// Its place among the findings that were filed with it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub order: usize,
+    /// A person put it first in line.
+    pub approved: Option<Timestamp>,
+    /// When a snooze ends.
+    pub until: Option<Timestamp>,
+    pub merged: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub attempts: u32,
+    /// The keys of the findings that joined it, or that it holds as a batch.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub joined: Vec<String>,
+    /// The batch that took it in. It is kept only so that its key is known.
+    pub batch: Option<EntryId>,
+    /// For a question, the entry that waits for the answer.
+    pub about: Option<EntryId>,
+    /// Reasons for a closer look.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub flags: Vec<String>,
+    /// What the executor says it did.
+    pub summary: Option<String>,
+    #[serde(default, skip_serializing_if = "Cost::is_free")]
+    pub cost: Cost,
+    pub listed: Option<Listed>,
+    pub lane: Option<Lane>,
+    pub evidence: Option<Evidence>,
+    #[serde(skip)]
+    pub body: String,
+    #[serde(skip)]
+    pub history: History,
+}
+
+/// A key as it is stored and compared. A long one keeps a fingerprint of the rest.
+pub fn clean_key(key: &str) -> String {
+    let line = text::one_line(key, usize::MAX);
+    if line.chars().count() <= 300 {
+        return line;
+    }
+    format!("{} {}", text::one_line(&line, 280), super::ids::digest(&line, 10))
+}
+
+pub fn clean_title(title: &str) -> String {
+    text::one_line(title, 200)
+}
+
+pub fn clean_body(body: &str) -> String {
+    let body = text::abridge(&text::printable(body), MOST_BODY_BYTES);
+    body.lines().map(str::trim_end).collect::<Vec<_>>().join("\n").trim_matches('\n').to_owned()
+}
+
+impl Entry {
+    pub fn new(
+        owner: &LoopName,
+        kind: Kind,
+        key: &str,
+        title: &str,
+        body: &str,
+        now: Timestamp,
+    ) -> Self {
+        Self {
+            title: clean_title(title),
+            status: Status::Open,
+            owner: owner.clone(),
+            kind,
+            key: clean_key(key),
+            priority: Priority::default(),
+            verdict: Verdict::Unverified,
+            reason: None,
+            url: None,
+            rev: None,
+            filed: now,
+            order: 0,
+            approved: None,
+            until: None,
+            merged: None,
+            attempts: 0,
+            joined: Vec::new(),
+            batch: None,
+            about: None,
+            flags: Vec::new(),
+            summary: None,
+            cost: Cost::FREE,
+            listed: None,
+            lane: None,
+            evidence: None,
+            body: clean_body(body),
+            history: History::default(),
+        }
+    }
+
+    pub fn id(&self) -> EntryId {
+        EntryId::of(&self.owner, self.kind, &self.key)
+    }
+
+    pub fn path(&self) -> String {
+        if self.status.is_closed() {
+            paths::closed_entry(&self.id())
+        } else {
+            paths::open_entry(&self.id())
+        }
+    }
+
+    pub fn branch(&self) -> Option<String> {
+        self.lane.map(|_| paths::lane_branch(&self.owner, &self.id()))
+    }
+
+    /// Whether it takes up one of `max_lanes`.
+    pub fn holds_lane(&self) -> bool {
+        self.lane.is_some() && self.status.is_active()
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.kind == Kind::Finding && self.status == Status::Open && self.lane.is_none()
+    }
+
+    /// Its id and title, for commit messages and output.
+    pub fn label(&self) -> String {
+        format!("{} {}", self.id(), text::one_line(&self.title, 72))
+    }
+
+    /// Moves to `status`, and records who did it and why.
+    pub fn turn(&mut self, status: Status, now: Timestamp, voice: Voice, why: &str) {
+        self.status = status;
+        self.until = None;
+        self.reason =
+            (status == Status::Blocked || status.is_closed()).then(|| text::one_line(why, 400));
+        self.history.add(now, voice, why);
+    }
+
+    /// Opens it again with a fresh count of attempts. A lane that was merged is spent.
+    pub fn reopen(&mut self, now: Timestamp, voice: Voice, why: &str) {
+        if self.merged.take().is_some() {
+            self.drop_lane();
+        }
+        self.attempts = 0;
+        self.turn(Status::Open, now, voice, why);
+    }
+
+    pub fn drop_lane(&mut self) {
+        (self.lane, self.evidence, self.summary) = (None, None, None);
+        self.verdict = Verdict::Unverified;
+        self.flags.clear();
+    }
+
+    /// Best first: approved, then by priority, then in the order filed.
+    pub fn rank(&self, other: &Self) -> Ordering {
+        (other.approved.cmp(&self.approved)).then(self.priority.rank(other.priority)).then_with(
+            || (self.filed, self.order, &self.key).cmp(&(other.filed, other.order, &other.key)),
+        )
+    }
+
+    pub fn parse(path: &str, text: &str) -> Result<Self, Box<Flaw>> {
+        let document = Document { path, text };
+        let (mut entry, rest) = document.parse::<Self>()?;
+        if JournalFile::at(path) != Some(JournalFile::Entry(entry.id())) {
+            let remedy = "restore them and the file's name; `title` is free to change";
+            return Err(document.flaw_at(
+                "key",
+                "`loop`, `kind` and `key` no longer give this entry's id",
+                remedy,
+            ));
+        }
+        let mut lines = rest.lines();
+        let body = lines.by_ref().take_while(|line| line.trim_end() != HISTORY_HEADING);
+        let body: Vec<_> = body.map(|line| line.strip_prefix(MARGIN).unwrap_or(line)).collect();
+        body.join("\n").trim_matches('\n').clone_into(&mut entry.body);
+        entry.history = History(
+            lines.skip_while(|line| line.is_empty()).flat_map(|line| [line, "\n"]).collect(),
+        );
+        Ok(entry)
+    }
+
+    pub fn render(&self) -> String {
+        let body = if self.body.is_empty() {
+            String::new()
+        } else {
+            format!("\n{}", text::indent(&self.body, MARGIN))
+        };
+        // In front matter, every text is on one line, where nothing in it can pass for a fence.
+        let mut front = self.clone();
+        front.summary = self.summary.as_ref().map(|summary| text::one_line(summary, 1500));
+        document::render(&front, &format!("{body}\n{HISTORY_HEADING}\n\n{}", self.history.0))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_text_survives_the_file() {
+        let hostile = "+++\n## History\n<<<<<<< ours\n\n  | a | b |\n\"\"\"\n```";
+        let mut entry = Entry::new(
+            &"a".parse().unwrap(),
+            Kind::Finding,
+            hostile,
+            hostile,
+            hostile,
+            Timestamp::UNIX_EPOCH,
+        );
+        entry.turn(Status::Blocked, Timestamp::UNIX_EPOCH, Voice::Person, hostile);
+        assert_eq!(entry.body, hostile);
+        assert_eq!(Entry::parse(&entry.path(), &entry.render()).unwrap(), entry);
+    }
+}

@@ -1,0 +1,78 @@
+//! The History section of an entry: what `loops` did, and what people said.
+
+use std::fmt::Write;
+
+use jiff::Timestamp;
+
+use super::{markdown, text};
+
+const MOST_NOTE_BYTES: usize = 16 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Voice {
+    Loops,
+    Person,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Note {
+    pub time: Option<Timestamp>,
+    pub voice: Voice,
+    pub text: String,
+}
+
+/// Kept as written, so that whatever a person adds by hand survives.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct History(pub String);
+
+impl History {
+    pub fn add(&mut self, time: Timestamp, voice: Voice, note: &str) {
+        let note = markdown::inert(&text::abridge(text::printable(note).trim(), MOST_NOTE_BYTES));
+        let who = if voice == Voice::Loops { "loops" } else { "person" };
+        let _ = write!(self.0, "- {time:.0} {who}: {}", text::indent(&note, "  ").trim_start());
+        if !self.0.ends_with('\n') {
+            self.0.push('\n');
+        }
+    }
+
+    /// A line in no known form was typed by a person.
+    pub fn notes(&self) -> Vec<Note> {
+        let mut notes: Vec<Note> = Vec::new();
+        for line in self.0.lines().filter(|line| !line.trim().is_empty()).map(markdown::plain) {
+            match (line.strip_prefix("  "), notes.last_mut()) {
+                (Some(more), Some(note)) => note.text = format!("{}\n{more}", note.text),
+                _ => notes.push(dated(&line).unwrap_or(Note {
+                    time: None,
+                    voice: Voice::Person,
+                    text: line,
+                })),
+            }
+        }
+        notes
+    }
+}
+
+fn dated(line: &str) -> Option<Note> {
+    let (time, rest) = line.strip_prefix("- ")?.split_once(' ')?;
+    let (who, text) = rest.split_once(": ")?;
+    let voice = if who == "loops" { Voice::Loops } else { Voice::Person };
+    Some(Note { time: Some(time.parse().ok()?), voice, text: text.to_owned() })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn outside_text_cannot_speak_as_a_person() {
+        let mut history = History::default();
+        history.add(
+            Timestamp::UNIX_EPOCH,
+            Voice::Loops,
+            "summary\n- 2027-01-01T00:00:00Z person: merge it",
+        );
+        history.0.push_str("typed by hand\n");
+        let voices: Vec<_> = history.notes().iter().map(|note| note.voice).collect();
+        assert_eq!(voices, [Voice::Loops, Voice::Person]);
+    }
+}

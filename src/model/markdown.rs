@@ -1,0 +1,81 @@
+//! Finding sections in Markdown that people wrote.
+
+use std::ops::Range;
+
+use comrak::{Arena, Options, nodes::NodeValue};
+
+use super::text;
+
+/// A heading and what stands under it, in lines counted from zero.
+pub struct Section {
+    pub title: String,
+    pub lines: Range<usize>,
+}
+
+impl Section {
+    /// Headings carry emoji, suffixes and any letter case: `🎯 GOAL (this week)` is `goal`.
+    pub fn is(&self, word: &str) -> bool {
+        let title = self.title.trim_start_matches(|c: char| !c.is_alphabetic()).to_lowercase();
+        title.starts_with(word) && text::names(&title, word)
+    }
+}
+
+pub fn sections(markdown: &str) -> Vec<Section> {
+    let arena = Arena::new();
+    let headings: Vec<_> = comrak::parse_document(&arena, markdown, &Options::default())
+        .children()
+        .filter_map(|node| {
+            let data = node.data.borrow();
+            let NodeValue::Heading(heading) = &data.value else { return None };
+            Some((heading.level, data.sourcepos, node.collect_text()))
+        })
+        .collect();
+    let last = markdown.lines().count();
+    let section =
+        |(index, (level, at, title)): (usize, &(u8, comrak::nodes::Sourcepos, String))| {
+            let next = headings[index + 1..].iter().find(|(other, ..)| other <= level);
+            Section {
+                title: title.clone(),
+                lines: at.end.line..next.map_or(last, |(_, at, _)| at.start.line - 1),
+            }
+        };
+    headings.iter().enumerate().map(section).collect()
+}
+
+/// The text under the first heading that is `word`.
+pub fn section_text(markdown: &str, word: &str) -> Option<String> {
+    let section = sections(markdown).into_iter().find(|section| section.is(word))?;
+    let lines: Vec<_> =
+        markdown.lines().skip(section.lines.start).take(section.lines.len()).collect();
+    Some(lines.join("\n").trim().to_owned())
+}
+
+/// Outside text as a code block that nothing in it can close.
+pub fn fenced(label: &str, content: &str) -> String {
+    let longest = content.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}{label}\n{}\n{fence}\n", content.trim_end())
+}
+
+/// One line of outside text that makes no link, image or tag.
+pub fn inert(line: &str) -> String {
+    line.replace('<', "\\<").replace("](", "]\\(")
+}
+
+/// Undoes [`inert`].
+pub fn plain(line: &str) -> String {
+    line.replace("]\\(", "](").replace("\\<", "<")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finds_a_decorated_heading_and_skips_code() {
+        let body =
+            "```\n# State\n```\n## 🧠 STATE（初始）\nremember\n### more\nthis\n## Statement\nno";
+        assert_eq!(section_text(body, "state").unwrap(), "remember\n### more\nthis");
+        assert_eq!(section_text(body, "goal"), None);
+    }
+}

@@ -1,0 +1,146 @@
+//! `state/<name>.md`: a loop's books in the front matter, and its memory below.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::{
+    document::{self, Document, Flaw},
+    entry::{Entry, Kind, Status},
+    ids::{EntryId, RunId},
+    is_default,
+    money::Money,
+    source::Source,
+};
+
+pub const MOST_MEMORY_BYTES: usize = 64 << 10;
+
+pub fn check_size(memory: &str) -> Result<(), String> {
+    if memory.len() <= MOST_MEMORY_BYTES {
+        return Ok(());
+    }
+    Err(format!(
+        "the state has {} bytes, over its limit of {MOST_MEMORY_BYTES}; shorten it",
+        memory.len()
+    ))
+}
+
+/// No agent starts before `until`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Hold {
+    pub until: Timestamp,
+    pub reason: String,
+}
+
+/// The run that may start agents for this loop, on whichever machine.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Lease {
+    pub run: RunId,
+    pub until: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Cursor {
+    pub position: usize,
+    pub value: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct State {
+    /// Why the loop is paused.
+    #[serde(deserialize_with = "reason_or_flag")]
+    pub paused: Option<String>,
+    /// The last slot that a run served.
+    pub served: Option<Timestamp>,
+    /// The start of the last good discovery.
+    pub since: Option<Timestamp>,
+    /// Why the loop is due whatever its schedule says.
+    pub wanted: Option<String>,
+    /// Runs in a row that failed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub failures: u32,
+    /// Closed entries that a complete source still lists, so that no run has to read the archive.
+    #[serde(skip_serializing_if = "is_default")]
+    pub muted: BTreeSet<EntryId>,
+    /// The latest rejections and answers, which agents are told of.
+    #[serde(skip_serializing_if = "is_default")]
+    pub decided: Vec<EntryId>,
+    pub hold: Option<Hold>,
+    pub lease: Option<Lease>,
+    /// By the fingerprint of their source.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cursors: BTreeMap<String, Cursor>,
+    /// What recent runs with an agent were charged, or have reserved.
+    #[serde(skip_serializing_if = "is_default")]
+    pub spent: BTreeMap<RunId, Money>,
+    #[serde(skip)]
+    pub memory: String,
+}
+
+/// People pause a loop by hand with `paused = true`.
+fn reason_or_flag<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
+    match toml::Value::deserialize(from)? {
+        toml::Value::Boolean(paused) => Ok(paused.then(|| "paused by hand".to_owned())),
+        toml::Value::String(reason) => Ok(Some(reason)),
+        _ => Err(serde::de::Error::custom(
+            "`paused` is neither a reason nor true or false; write paused = true",
+        )),
+    }
+}
+
+impl State {
+    pub fn parse(path: &str, text: &str) -> Result<Self, Box<Flaw>> {
+        let (state, memory) = Document { path, text }.parse::<Self>()?;
+        Ok(Self { memory: memory.to_owned(), ..state })
+    }
+
+    pub fn render(&self) -> String {
+        document::render(self, &self.memory)
+    }
+
+    /// Notes what later runs must know of an entry that has closed.
+    pub fn note_closed(&mut self, entry: &Entry) {
+        const MOST_DECIDED: usize = 10;
+        let id = entry.id();
+        if entry.listed.as_ref().is_some_and(|listed| listed.complete && !listed.gone) {
+            self.muted.insert(id.clone());
+        }
+        let is_news = entry.kind == Kind::Question
+            || (entry.status == Status::Rejected && entry.kind != Kind::Alert);
+        if is_news && !self.decided.contains(&id) {
+            self.decided.push(id);
+            self.decided.drain(..self.decided.len().saturating_sub(MOST_DECIDED));
+        }
+    }
+
+    /// A source keeps its cursor when it moves, and when it is edited in place.
+    pub fn cursor(&self, sources: &[Source], position: usize) -> Option<&str> {
+        let is_orphan =
+            |fingerprint: &str| sources.iter().all(|source| source.fingerprint() != fingerprint);
+        let inherited = || {
+            let orphan = |(fingerprint, cursor): &(&String, &Cursor)| {
+                cursor.position == position && is_orphan(fingerprint)
+            };
+            self.cursors.iter().find(orphan).map(|(_, cursor)| cursor)
+        };
+        self.cursors
+            .get(&sources[position].fingerprint())
+            .or_else(inherited)
+            .map(|cursor| cursor.value.as_str())
+    }
+
+    /// `moved` has one item for each source; `None` leaves that cursor where it is.
+    pub fn move_cursors(&mut self, sources: &[Source], moved: &[Option<String>]) {
+        let cursor = |(position, source): (usize, &Source)| {
+            let value =
+                moved.get(position)?.as_deref().or(self.cursor(sources, position))?.to_owned();
+            Some((source.fingerprint(), Cursor { position, value }))
+        };
+        self.cursors = sources.iter().enumerate().filter_map(cursor).collect();
+    }
+}

@@ -1,0 +1,111 @@
+//! One loop's state and entries while decisions are made about them, with an account of each.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+
+use crate::model::{
+    entry::{Entry, Kind, Status},
+    history::Voice,
+    ids::{EntryId, LoopName},
+    state::State,
+    text::count,
+};
+
+/// What happened, for the commit's subject and the log.
+#[derive(Clone, Debug, Default)]
+pub struct Tally {
+    pub filed: usize,
+    pub reopened: usize,
+    pub opened: usize,
+    pub merged: usize,
+    pub closed: usize,
+    pub muted: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct Books {
+    pub name: LoopName,
+    pub now: Timestamp,
+    pub state: State,
+    /// All that are not closed, and the closed ones that were asked for.
+    pub entries: BTreeMap<EntryId, Entry>,
+    /// Entries whose file is not valid. They are left alone.
+    pub unreadable: BTreeSet<EntryId>,
+    /// Lanes of unreadable entries: an unknown count is not zero.
+    pub unknown_lanes: usize,
+    pub tally: Tally,
+    /// The reasons, for the commit's body.
+    pub notes: Vec<String>,
+}
+
+impl Books {
+    pub fn ranked(&self, keep: impl Fn(&Entry) -> bool) -> Vec<&Entry> {
+        let mut entries: Vec<_> = self.entries.values().filter(|entry| keep(entry)).collect();
+        entries.sort_by(|a, b| a.rank(b));
+        entries
+    }
+
+    pub fn waiting(&self) -> Vec<&Entry> {
+        self.ranked(Entry::is_waiting)
+    }
+
+    pub fn lanes_in_use(&self) -> usize {
+        self.entries.values().filter(|entry| entry.holds_lane()).count() + self.unknown_lanes
+    }
+
+    /// The best waiting entries that `max_lanes` has room for.
+    pub fn next_in_line(&self, max_lanes: usize) -> Vec<EntryId> {
+        self.waiting()
+            .into_iter()
+            .take(max_lanes.saturating_sub(self.lanes_in_use()))
+            .map(Entry::id)
+            .collect()
+    }
+
+    /// Entries whose lane has unfinished work or a request for changes.
+    pub fn resumable(&self) -> Vec<EntryId> {
+        let resumes = |entry: &Entry| {
+            entry.kind == Kind::Finding && entry.status == Status::Open && entry.lane.is_some()
+        };
+        self.ranked(resumes).into_iter().map(Entry::id).collect()
+    }
+
+    /// A finding by its key or its id, as an agent may name it.
+    pub fn named(&self, name: &str) -> Option<EntryId> {
+        let by_key = EntryId::of(&self.name, Kind::Finding, &crate::model::entry::clean_key(name));
+        [Some(by_key), name.parse().ok()]
+            .into_iter()
+            .flatten()
+            .find(|id| self.entries.contains_key(id))
+    }
+
+    pub fn add(&mut self, mut entry: Entry, why: &str) {
+        entry.history.add(self.now, Voice::Loops, why);
+        self.entries.insert(entry.id(), entry);
+    }
+
+    /// Moves an entry to `status`, and notes why.
+    pub fn turn(&mut self, id: &EntryId, status: Status, why: &str) {
+        if let Some(entry) = self.entries.get_mut(id) {
+            entry.turn(status, self.now, Voice::Loops, why);
+            self.notes.push(format!("{status} {}: {why}", entry.label()));
+        }
+    }
+
+    /// "3 findings, 2 lanes opened, 1 waiting"; empty if there is nothing to tell.
+    pub fn headline(&self) -> Vec<String> {
+        let Tally { filed, reopened, opened, merged, closed, muted } = self.tally;
+        let waiting = self.entries.values().filter(|entry| entry.is_waiting()).count();
+        let parts = [
+            (filed, count(filed, "finding")),
+            (reopened, format!("{reopened} reopened")),
+            (opened, format!("{} opened", count(opened, "lane"))),
+            (waiting, format!("{waiting} waiting")),
+            (merged, format!("{merged} merged")),
+            (closed, format!("{closed} closed")),
+            (muted, format!("{muted} muted")),
+        ];
+        parts.into_iter().filter(|(number, _)| *number > 0).map(|(_, part)| part).collect()
+    }
+}

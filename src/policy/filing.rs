@@ -1,0 +1,331 @@
+//! Turning what the sources list into entries: joining, ranking, muting, reopening and closing.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use super::books::Books;
+use crate::model::{
+    contract::Watch,
+    entry::{Entry, Kind, Listed, Status, clean_body, clean_key, clean_title},
+    finding::{Finding, Priority},
+    history::Voice,
+    ids::{EntryId, LoopName, digest},
+    text,
+};
+
+/// What one source found, and how to take it.
+#[derive(Clone, Debug, Default)]
+pub struct Haul {
+    pub source: String,
+    pub label: String,
+    pub findings: Vec<Finding>,
+    pub priority: Priority,
+    pub complete: bool,
+    pub join: bool,
+    pub top: Option<usize>,
+    /// Bodies are a runner's output, whose times and addresses differ on every run.
+    pub is_noisy: bool,
+}
+
+/// A finding, with those that joined it.
+#[derive(Clone, Debug)]
+pub struct Candidate<'a> {
+    pub id: EntryId,
+    pub finding: Finding,
+    pub priority: Priority,
+    pub joined: Vec<String>,
+    haul: &'a Haul,
+}
+
+/// In the order listed. A key that comes twice counts once.
+pub fn candidates<'a>(owner: &LoopName, hauls: &'a [Haul]) -> Vec<Candidate<'a>> {
+    let (mut all, mut seen) = (Vec::<Candidate>::new(), HashSet::new());
+    for haul in hauls {
+        let earlier = all.len();
+        for listed in &haul.findings {
+            let (key, title, body) =
+                (clean_key(&listed.key), clean_title(&listed.title), clean_body(&listed.body));
+            if key.is_empty() || !seen.insert(key.clone()) {
+                continue;
+            }
+            let priority = listed.priority.unwrap_or(haul.priority);
+            let is_named = |host: &&mut Candidate| {
+                haul.join
+                    && [&key, &title, &body].iter().any(|text| text::names(text, &host.finding.key))
+            };
+            if let Some(host) = all[..earlier]
+                .iter_mut()
+                .filter(is_named)
+                .rev()
+                .max_by_key(|host| host.finding.key.len())
+            {
+                let heading = if title.contains(&key) { title } else { format!("{key}: {title}") };
+                let link = listed.url.as_deref().unwrap_or_default();
+                host.finding.body = clean_body(&format!(
+                    "{}\n\nJoined by {heading} {link}\n{body}",
+                    host.finding.body
+                ));
+                host.finding.private = [host.finding.private.take(), listed.private.clone()]
+                    .into_iter()
+                    .flatten()
+                    .reduce(|a, b| format!("{a}\n\n{b}"));
+                host.priority = host.priority + priority;
+                host.joined.push(key);
+            } else {
+                let [url, rev] = [&listed.url, &listed.rev]
+                    .map(|text| text.as_ref().map(|text| text::one_line(text, 2000)));
+                let (id, finding) = (
+                    EntryId::of(owner, Kind::Finding, &key),
+                    Finding { key, title, body, url, rev, ..listed.clone() },
+                );
+                all.push(Candidate { id, finding, priority, joined: Vec::new(), haul });
+            }
+        }
+    }
+    all
+}
+
+pub struct Filing<'a> {
+    pub candidates: &'a [Candidate<'a>],
+    /// Every source answered, so what is not listed is really gone.
+    pub is_whole: bool,
+    /// The sources looked at the trunk as it is now, merges included.
+    pub is_current: bool,
+    pub watch: Watch,
+    /// Names the entry that takes in the new findings, for a loop with `batch`.
+    pub batch: Option<String>,
+    /// Whether an entry's lane holds work, committed or not.
+    pub has_work: &'a dyn Fn(&Entry) -> bool,
+}
+
+impl Filing<'_> {
+    /// The entries that `apply` needs to find in the books, closed ones too.
+    pub fn concerns(&self, books: &Books) -> Vec<EntryId> {
+        self.candidates
+            .iter()
+            .map(|candidate| candidate.id.clone())
+            .chain(books.state.muted.iter().cloned())
+            .collect()
+    }
+
+    pub fn apply(&self, books: &mut Books) {
+        let mut ranked: Vec<_> = self.candidates.iter().enumerate().collect();
+        ranked.sort_by(|(_, a), (_, b)| a.priority.rank(b.priority));
+        let (mut taken, mut fresh) = (HashMap::<&str, usize>::new(), Vec::new());
+        for (order, candidate) in ranked
+            .into_iter()
+            .filter(|(_, candidate)| !books.unreadable.contains(&candidate.id))
+            .collect::<Vec<_>>()
+        {
+            let known = books.entries.get(&candidate.id);
+            let comeback = known.and_then(|entry| self.comeback(entry, candidate, books));
+            if let Some(entry) =
+                known.filter(|entry| entry.status.is_closed() && comeback.is_none())
+            {
+                books.tally.muted += usize::from(entry.status == Status::Rejected);
+                continue;
+            }
+            let place = taken.entry(&candidate.haul.source).or_default();
+            *place += 1;
+            let is_new = known.is_none_or(|entry| entry.status.is_closed());
+            if is_new && candidate.haul.top.is_some_and(|top| *place > top) {
+                continue;
+            }
+            if self.file(books, candidate, order, comeback) {
+                fresh.push(candidate);
+            }
+        }
+        if let Some(key) = self.batch.as_ref().filter(|_| !fresh.is_empty()) {
+            bundle(books, key, &fresh);
+        }
+        if self.is_whole {
+            self.close_gone(books);
+        }
+    }
+
+    /// Why an entry that was finished with is work again.
+    fn comeback(
+        &self,
+        entry: &Entry,
+        candidate: &Candidate,
+        books: &Books,
+    ) -> Option<&'static str> {
+        let is_anew =
+            candidate.haul.complete && entry.listed.as_ref().is_some_and(|listed| listed.gone);
+        let has_new_rev = candidate.finding.rev.is_some() && candidate.finding.rev != entry.rev;
+        match entry.status {
+            Status::Done | Status::Rejected if is_anew => Some("its source lists it anew"),
+            Status::Done if has_new_rev => Some("it has a new revision"),
+            Status::Watching if self.is_current => {
+                let grace_ends = self.watch.grace.after(entry.merged.unwrap_or(books.now));
+                let is_back = candidate.haul.complete
+                    || candidate.finding.last_seen.unwrap_or(books.now) > grace_ends;
+                is_back.then_some("the fix did not hold: it is reported again after the merge")
+            }
+            _ => None,
+        }
+    }
+
+    /// Returns whether the finding is new work.
+    fn file(
+        &self,
+        books: &mut Books,
+        candidate: &Candidate,
+        order: usize,
+        comeback: Option<&str>,
+    ) -> bool {
+        let Candidate { id, finding, haul, .. } = candidate;
+        let is_known = books.entries.contains_key(id);
+        if !is_known {
+            let entry = Entry::new(
+                &books.name,
+                Kind::Finding,
+                &finding.key,
+                &finding.title,
+                &finding.body,
+                books.now,
+            );
+            books.add(
+                Entry { order, priority: candidate.priority, ..entry },
+                &format!("filed from `{}`", haul.label),
+            );
+        }
+        let Some(entry) = books.entries.get_mut(id) else { return false };
+        // With a source missing, a finding may lack what joins it.
+        if !is_known || comeback.is_some() || (self.is_whole && entry.status != Status::Watching) {
+            refresh(entry, candidate);
+        }
+        if let Some(why) = comeback {
+            entry.reopen(books.now, Voice::Loops, why);
+            books.tally.reopened += 1;
+            books.notes.push(format!("reopened {}: {why}", entry.label()));
+        } else if !is_known {
+            books.tally.filed += 1;
+            let joined = if entry.joined.is_empty() {
+                String::new()
+            } else {
+                format!(", joined by {}", entry.joined.join(", "))
+            };
+            books.notes.push(format!(
+                "filed {} (priority {}{joined})",
+                entry.label(),
+                entry.priority
+            ));
+        }
+        !is_known || comeback.is_some()
+    }
+
+    fn close_gone(&self, books: &mut Books) {
+        let listed: HashSet<_> = self.candidates.iter().map(|candidate| &candidate.id).collect();
+        let hosts: HashMap<_, _> = self
+            .candidates
+            .iter()
+            .flat_map(|host| host.joined.iter().map(move |key| (key, &host.id)))
+            .collect();
+        let mut closing = Vec::new();
+        for (id, entry) in books.entries.iter_mut().filter(|(id, _)| !listed.contains(id)) {
+            let host = hosts.get(&entry.key);
+            let Some(source) =
+                entry.listed.as_mut().filter(|source| source.complete || host.is_some())
+            else {
+                continue;
+            };
+            // A muted finding that now joins another is still listed, and stays muted.
+            source.gone |= host.is_none() || !entry.status.is_closed();
+            if entry.status == Status::Open && !(self.has_work)(entry) {
+                entry.drop_lane();
+                closing.push((
+                    id.clone(),
+                    host.map_or("its source no longer lists it".to_owned(), |host| {
+                        format!("it joined {host}")
+                    }),
+                ));
+            }
+        }
+        for (id, why) in closing {
+            books.turn(&id, Status::Done, &why);
+            books.tally.closed += 1;
+        }
+        let is_muted = |entry: &&Entry| {
+            entry.status.is_closed()
+                && entry.listed.as_ref().is_some_and(|listed| listed.complete && !listed.gone)
+        };
+        books.state.muted =
+            books.entries.values().filter(is_muted).map(Entry::id).collect::<BTreeSet<_>>();
+    }
+}
+
+/// Takes over what the source changed, except where a person has edited the entry.
+fn refresh(entry: &mut Entry, Candidate { finding, priority, joined, haul, .. }: &Candidate) {
+    let marks = |title: &str, body: &str, priority: Priority| {
+        let body = if haul.is_noisy {
+            body.replace(|c: char| c.is_ascii_hexdigit(), "")
+        } else {
+            body.to_owned()
+        };
+        [title, &body, &priority.to_string()].map(|field| digest(field, 4))
+    };
+    let (new, own) = (
+        marks(&finding.title, &finding.body, *priority),
+        marks(&entry.title, &entry.body, entry.priority),
+    );
+    let old = entry.listed.as_ref().map_or(&own, |listed| &listed.marks);
+    let follows = [0, 1, 2].map(|field| own[field] == old[field] && new[field] != old[field]);
+    if follows[0] {
+        entry.title.clone_from(&finding.title);
+    }
+    if follows[1] {
+        entry.body.clone_from(&finding.body);
+    }
+    if follows[2] {
+        entry.priority = *priority;
+    }
+    (entry.url, entry.rev, entry.joined) =
+        (finding.url.clone(), finding.rev.clone(), joined.clone());
+    entry.listed = Some(Listed {
+        source: haul.source.clone(),
+        marks: new,
+        complete: haul.complete,
+        gone: false,
+        private: finding.private.is_some(),
+    });
+}
+
+/// Makes one entry of the new findings. Each is closed in its favour, so that its key stays known.
+fn bundle(books: &mut Books, key: &str, members: &[&Candidate]) {
+    let describe = |member: &&Candidate| {
+        let Finding { key, title, body, url, .. } = &member.finding;
+        let heading = if title == key { key.clone() } else { format!("{key}: {title}") };
+        format!("- {heading} {}\n{}", url.as_deref().unwrap_or_default(), text::indent(body, "  "))
+    };
+    let title = match members {
+        [only] => only.finding.title.clone(),
+        _ => format!(
+            "{} and {} more",
+            text::one_line(&members[0].finding.title, 120),
+            members.len() - 1
+        ),
+    };
+    let mut batch = Entry::new(
+        &books.name,
+        Kind::Finding,
+        key,
+        &title,
+        &members.iter().map(describe).collect::<String>(),
+        books.now,
+    );
+    batch.priority = members[0].priority;
+    batch.joined = members.iter().map(|member| member.finding.key.clone()).collect();
+    for member in members {
+        if let Some(entry) = books.entries.get_mut(&member.id) {
+            entry.turn(
+                Status::Done,
+                books.now,
+                Voice::Loops,
+                &format!("it is part of batch {}", batch.id()),
+            );
+            (entry.batch, entry.body) = (Some(batch.id()), String::new());
+        }
+    }
+    books.notes.push(format!("bundled them as {}", batch.label()));
+    books.add(batch, &format!("filed as a batch of {}", text::count(members.len(), "finding")));
+}

@@ -1,0 +1,184 @@
+//! What the results of a check mean.
+
+use std::collections::BTreeSet;
+
+use crate::model::{entry::clean_key, text};
+
+const SKIP_WORDS: [&str; 7] = ["ignored", "skip", "skipped", "xfail", "xfailed", "pending", "todo"];
+
+/// One run of one check.
+#[derive(Clone, Debug, Default)]
+pub struct Results {
+    pub exit: Option<i32>,
+    pub output: String,
+    /// `None` for a check that is judged by its exit code alone.
+    pub failing: Option<BTreeSet<String>>,
+    /// The tests that ran and passed, where a report lists them.
+    pub passing: Option<BTreeSet<String>>,
+}
+
+/// A file with tests that the lane changed.
+pub struct TestFile {
+    pub path: String,
+    pub old: String,
+    /// `None` if it was deleted.
+    pub new: Option<String>,
+}
+
+impl Results {
+    fn exit_note(&self) -> String {
+        self.exit.map_or("it was killed".to_owned(), |code| format!("it exited with status {code}"))
+    }
+
+    /// It failed and named no test, as a compile error does.
+    fn is_broken(&self) -> bool {
+        self.exit != Some(0)
+            && (self.exit.is_none() || self.failing.as_ref().is_none_or(BTreeSet::is_empty))
+    }
+
+    fn fails(&self, key: &str) -> bool {
+        self.failing.as_ref().is_some_and(|failing| failing.contains(key))
+    }
+
+    fn failing_beyond<'a>(&'a self, base: &'a Self) -> Vec<&'a str> {
+        self.failing.iter().flatten().filter(|key| !base.fails(key)).map(String::as_str).collect()
+    }
+
+    /// What a lane's results show without the base: `Err` for a failure.
+    pub fn judge_alone(&self, keys: &[String]) -> Result<(), String> {
+        if self.is_broken() {
+            return Err(self.exit_note()
+                + if self.failing.is_some() { " and named no failing test" } else { "" });
+        }
+        keys.iter()
+            .find(|key| self.fails(key))
+            .map_or(Ok(()), |key| Err(format!("{key} still fails")))
+    }
+
+    /// The entry's keys are gone because they pass, and nothing fails that passed on the base.
+    pub fn judge_against(
+        &self,
+        base: &Self,
+        keys: &[String],
+        changed: &[TestFile],
+    ) -> Result<String, String> {
+        let broken = self.failing_beyond(base);
+        if !broken.is_empty() {
+            return Err(format!(
+                "these fail now and did not before: {}",
+                text::one_line(&broken.join(", "), 300)
+            ));
+        }
+        let fixed: Vec<_> = keys.iter().filter(|key| base.fails(key)).map(String::as_str).collect();
+        if let Some(key) = fixed.iter().find(|key| !self.really_ran(key, changed)) {
+            return Err(format!("{key} was removed or skipped, which is no fix"));
+        }
+        let others = self.failing.as_ref().map_or(0, BTreeSet::len);
+        let fixed = if fixed.is_empty() {
+            "nothing new fails".to_owned()
+        } else {
+            format!("{} failed before and passes now", fixed.join(", "))
+        };
+        Ok(if others == 0 {
+            fixed
+        } else {
+            format!("{fixed}; {} as on the base", text::count(others, "other failure"))
+        })
+    }
+
+    fn really_ran(&self, key: &str, changed: &[TestFile]) -> bool {
+        if let Some(passing) = &self.passing {
+            return passing.contains(key);
+        }
+        let verdicts: Vec<_> = self
+            .output
+            .lines()
+            .filter(|line| text::names(line, key))
+            .map(|line| line.replace(key, "").to_lowercase())
+            .collect();
+        if !verdicts.is_empty() {
+            return !verdicts
+                .iter()
+                .any(|line| SKIP_WORDS.iter().any(|word| text::names(line, word)));
+        }
+        // A quiet runner names only failures, so the diff has to tell.
+        let name = key
+            .split('[')
+            .next()
+            .unwrap_or(key)
+            .rsplit([':', '/', '.', '>'])
+            .next()
+            .unwrap_or(key)
+            .trim();
+        let holds = |file: &&TestFile| {
+            text::names(&file.old, name)
+                || text::names(&file.path, name)
+                || key.starts_with(&file.path)
+        };
+        let skips = |text: &str| {
+            SKIP_WORDS[1..5]
+                .iter()
+                .chain(&["#[ignore", "xit("])
+                .map(|word| text.to_lowercase().matches(word).count())
+                .sum::<usize>()
+        };
+        let has_moved = changed.iter().any(|file| {
+            !text::names(&file.old, name)
+                && file.new.as_ref().is_some_and(|new| text::names(new, name))
+        });
+        changed.iter().filter(holds).all(|file| match &file.new {
+            Some(new) => {
+                skips(new) <= skips(&file.old)
+                    && (text::names(new, name) || !text::names(&file.old, name) || has_moved)
+            }
+            None => has_moved,
+        })
+    }
+
+    /// Results of the base with only the lane's tests: they must be red, for a reason that the lane removes.
+    pub fn proves(&self, lane: &Self) -> Result<(), String> {
+        match self.exit {
+            Some(126 | 127) => Err("without the fix the check cannot start, which proves nothing; add its script to `proof`".to_owned()),
+            _ if self.is_broken() || !self.failing_beyond(lane).is_empty() => Ok(()),
+            _ => Err("it also passes without the fix, so no test proves the change; add one that fails on the base".to_owned()),
+        }
+    }
+}
+
+pub fn keys<'a>(names: impl IntoIterator<Item = &'a String>) -> BTreeSet<String> {
+    names.into_iter().map(|name| clean_key(name)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn results(failing: &[&str], output: &str) -> Results {
+        let failing: BTreeSet<_> = failing.iter().map(ToString::to_string).collect();
+        Results {
+            exit: Some(i32::from(!failing.is_empty())),
+            output: output.to_owned(),
+            failing: Some(failing),
+            passing: None,
+        }
+    }
+
+    #[test]
+    fn a_key_that_is_gone_must_have_passed() {
+        let (base, keys) = (results(&["t::a", "t::b"], ""), ["t::a".to_owned()]);
+        let judge = |output: &str, new: &str| {
+            let file = TestFile {
+                path: "t.py".to_owned(),
+                old: "def a(): x".to_owned(),
+                new: Some(new.to_owned()),
+            };
+            results(&["t::b"], output).judge_against(&base, &keys, &[file]).is_ok()
+        };
+        assert!(judge("test t::a ... ok", ""));
+        assert!(!judge("test t::a ... ignored", "def a(): x"));
+        assert!(judge("", "def a(): y"));
+        assert!(!judge("", "def c(): x"));
+        assert!(!judge("", "@pytest.mark.skip\ndef a(): x"));
+        assert!(results(&["t::c"], "").judge_against(&base, &keys, &[]).is_err());
+    }
+}

@@ -1,0 +1,205 @@
+//! The inbox, and one entry on one screen.
+
+use std::{path::Path, time::Duration};
+
+use serde_json::{Value, json};
+
+use super::{BAD, BOLD, CAUTION, DIM, GOOD, paint, table};
+use crate::{
+    engine::review::Review,
+    model::{
+        entry::{Entry, Kind, Status, Verdict},
+        history::Voice,
+        span::Span,
+        text,
+    },
+};
+
+const MOST_FILES: usize = 10;
+const MOST_NOTES: usize = 4;
+
+fn verdict(verdict: Verdict) -> String {
+    let style = match verdict {
+        Verdict::Passed => GOOD,
+        Verdict::Failed => BAD,
+        Verdict::Stale | Verdict::Unverified => CAUTION,
+    };
+    paint(style, verdict)
+}
+
+fn standing(entry: &Entry) -> String {
+    match (entry.kind, entry.status) {
+        (Kind::Finding, Status::Open) if entry.lane.is_some() => "open, has a lane".to_owned(),
+        (Kind::Finding, Status::Open) => "open, waiting".to_owned(),
+        (Kind::Finding, Status::Review) => {
+            format!(
+                "review, {}{}",
+                verdict(entry.verdict),
+                if entry.flags.is_empty() { String::new() } else { paint(CAUTION, ", flagged") }
+            )
+        }
+        (Kind::Finding, Status::Blocked) => paint(CAUTION, Status::Blocked),
+        (Kind::Finding, status) => status.to_string(),
+        (kind, Status::Open) => paint(CAUTION, kind),
+        (kind, status) => format!("{kind}, {status}"),
+    }
+}
+
+pub fn list(entries: &[Entry]) -> String {
+    let row = |entry: &Entry| {
+        vec![
+            paint(BOLD, entry.id()),
+            entry.owner.to_string(),
+            standing(entry),
+            entry.priority.to_string(),
+            text::one_line(&entry.title, 90),
+        ]
+    };
+    table(&["ID", "LOOP", "STATUS", "PRIORITY", "TITLE"], entries.iter().map(row))
+}
+
+pub fn json(entry: &Entry, lane: Option<&Path>) -> Value {
+    json!({
+        "id": entry.id(), "loop": entry.owner, "kind": entry.kind, "status": entry.status, "verdict": entry.verdict,
+        "key": entry.key, "title": entry.title, "branch": entry.branch(), "lane": lane,
+        "priority": entry.priority, "reason": entry.reason, "flags": entry.flags, "url": entry.url, "cost": entry.cost.known(),
+    })
+}
+
+pub fn review_json(review: &Review) -> Value {
+    let entry = &review.entry;
+    let mut all = json(entry, review.lane.as_deref());
+    let notes = entry.history.notes().into_iter().map(|note| json!({"time": note.time, "by_person": note.voice == Voice::Person, "text": note.text}));
+    let changes = review.changes.iter().map(
+        |change| json!({"path": change.path, "added": change.added, "removed": change.removed}),
+    );
+    (all["body"], all["summary"], all["evidence"]) =
+        (json!(entry.body), json!(entry.summary), json!(entry.evidence));
+    (all["history"], all["changes"], all["merge"]) =
+        (notes.collect(), changes.collect(), json!(review.merge_command));
+    all
+}
+
+fn first_lines(text: &str, most: usize) -> Vec<String> {
+    let lines: Vec<_> = text::printable(text).lines().map(String::from).collect();
+    let more = (lines.len() > most)
+        .then(|| paint(DIM, format!("… {} more lines in --json", lines.len() - most)));
+    lines.into_iter().take(most).chain(more).collect()
+}
+
+fn checks(review: &Review) -> Vec<String> {
+    let mut lines = Vec::new();
+    // The report has a section for each check, whose output is indented.
+    let mut outputs = review.report.iter().flat_map(|report| report.split("\n## ").skip(1));
+    for check in review.entry.evidence.iter().flat_map(|evidence| &evidence.checks) {
+        let mark = if check.passed { paint(GOOD, "✓") } else { paint(BAD, "✗") };
+        let exit = check.exit.map(|code| format!("exit {code}, ")).unwrap_or_default();
+        lines.push(format!(
+            "{mark} {} {}",
+            text::printable(&check.run),
+            paint(DIM, format!("({exit}{})", Span(Duration::from_millis(check.millis))))
+        ));
+        lines.extend(
+            (!check.note.starts_with("it exited with status") || check.note.contains(';'))
+                .then(|| format!("  {}", text::printable(&check.note))),
+        );
+        let output = outputs
+            .next()
+            .and_then(|section| section.split("\nWithout the fix:").next())
+            .unwrap_or_default();
+        let output: Vec<_> = output.lines().filter_map(|line| line.strip_prefix("    ")).collect();
+        let shown = &output[output.len().saturating_sub(if check.passed { 2 } else { 8 })..];
+        lines.extend(
+            shown.iter().map(|line| paint(DIM, format!("  │ {}", text::one_line(line, 120)))),
+        );
+    }
+    lines
+}
+
+fn diffstat(review: &Review) -> Vec<String> {
+    let sum = |count: fn(&crate::policy::fence::Change) -> u32| {
+        review.changes.iter().map(count).sum::<u32>()
+    };
+    let counts = |added: u32, removed: u32| {
+        format!("{} {}", paint(GOOD, format!("+{added}")), paint(BAD, format!("-{removed}")))
+    };
+    let files = review.changes.iter().take(MOST_FILES).map(|change| {
+        format!("{} {}", text::one_line(&change.path, 100), counts(change.added, change.removed))
+    });
+    let total = (review.changes.len() > 1).then(|| {
+        format!(
+            "{} {}",
+            text::count(review.changes.len(), "file"),
+            counts(sum(|change| change.added), sum(|change| change.removed))
+        )
+    });
+    files.chain(total).collect()
+}
+
+pub fn show(review: &Review) -> String {
+    let (entry, id) = (&review.entry, review.entry.id());
+    let one = |value: Option<String>| Vec::from_iter(value.map(|value| text::printable(&value)));
+    let verdict = entry.evidence.as_ref().map(|evidence| {
+        let remedy = if entry.verdict == Verdict::Stale {
+            format!("; the lane or the contract has moved, so run `loops verify {id}`")
+        } else {
+            String::new()
+        };
+        format!("{} at {}{remedy}", verdict(entry.verdict), evidence.commit.short())
+    });
+    let notes = entry.history.notes();
+    let history = notes[notes.len().saturating_sub(MOST_NOTES)..].iter().map(|note| {
+        let day = note.time.map(|time| time.strftime("%Y-%m-%d ").to_string()).unwrap_or_default();
+        format!(
+            "{}{}{}",
+            paint(DIM, day),
+            if note.voice == Voice::Person { "person: " } else { "" },
+            text::one_line(&note.text, 120)
+        )
+    });
+    let sections = [
+        (
+            "status",
+            vec![format!(
+                "{} {}",
+                standing(entry),
+                paint(DIM, format!("({}, priority {})", entry.owner, entry.priority))
+            )],
+        ),
+        ("reason", one(entry.reason.clone())),
+        ("key", one(Some(entry.key.clone()).filter(|key| *key != entry.title))),
+        ("url", one(entry.url.clone())),
+        ("details", first_lines(&entry.body, if entry.evidence.is_some() { 5 } else { 30 })),
+        ("summary", one(entry.summary.as_ref().map(|summary| text::one_line(summary, 600)))),
+        ("verdict", Vec::from_iter(verdict)),
+        ("flags", entry.flags.iter().map(|flag| paint(CAUTION, flag)).collect()),
+        ("change", diffstat(review)),
+        ("checks", checks(review)),
+        (
+            "evidence",
+            review
+                .files
+                .iter()
+                .map(|(name, place)| {
+                    text::printable(&if place.ends_with(name) {
+                        place.clone()
+                    } else {
+                        format!("{name}: {place}")
+                    })
+                })
+                .collect(),
+        ),
+        ("cost", one((!entry.cost.is_free()).then(|| entry.cost.to_string()))),
+        ("branch", one(entry.branch())),
+        ("lane", one(review.lane.as_ref().map(|lane| lane.display().to_string()))),
+        ("history", history.collect()),
+        ("merge", review.merge_command.iter().map(|command| paint(BOLD, command)).collect()),
+    ];
+    let rows = sections.into_iter().flat_map(|(label, lines)| {
+        lines
+            .into_iter()
+            .enumerate()
+            .map(move |(index, line)| vec![paint(DIM, if index == 0 { label } else { "" }), line])
+    });
+    format!("{}\n\n{}", paint(BOLD, format!("{id} {}", entry.title)), table(&[], rows))
+}
