@@ -58,3 +58,6 @@ pub(crate) use {display_as_stored, serde_as_text};
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
+pub mod forge;
+pub mod money;
+pub mod notify;
