@@ -1,0 +1,303 @@
+//! What `loops schedule` writes, run or checked by the programs that it is for.
+
+use std::{
+    env,
+    num::NonZeroU32,
+    path::{Path, PathBuf},
+    process::Command,
+    time::Duration,
+};
+
+use jiff::tz::TimeZone;
+use loops::scheduler::{self, Plan, Rhythm, ScheduledLoop, Setup, Step, Target, User, is_ours};
+use tempfile::TempDir;
+
+use crate::support::{
+    forge::{git, write_script},
+    offline::{in_loopback_namespace, tools},
+};
+
+const AWKWARD: &str = r#"my 100% "re'po" \% $HOME & <co>"#;
+
+fn scheduled(name: &str, cron: &str, zone: &str) -> ScheduledLoop {
+    ScheduledLoop {
+        name: name.into(),
+        rhythm: Some(Rhythm::Cron(Box::new(cron.parse().unwrap()))),
+        zone: TimeZone::get(zone).unwrap(),
+        events: Vec::new(),
+        agents: Vec::new(),
+        variables: Vec::new(),
+        max_duration: Duration::from_mins(30),
+    }
+}
+
+fn setup(root: &Path) -> Setup {
+    let triage = ScheduledLoop {
+        events: ["push", "pull_request", "alarm"].map(String::from).into(),
+        agents: vec!["claude".into()],
+        variables: vec!["ANTHROPIC_API_KEY".into()],
+        ..scheduled("triage", "0 6 * * 1-5", "Europe/Berlin")
+    };
+    Setup {
+        repo: root.join(AWKWARD),
+        binary: root.join("my 5% bin/loops"),
+        log_file: root.join("state 1%/tick.log"),
+        user: User {
+            name: "tester".into(),
+            id: 501,
+            home: root.into(),
+            config_dir: root.join(".config"),
+            path: format!("{}/my 5% bin:.:/usr/bin:/bin:/usr/bin", root.display()),
+        },
+        loops: vec![triage, scheduled("links", "0 9 * * *", "Asia/Kolkata")],
+        variables: vec!["SLACK_WEBHOOK".into()],
+        token_variable: None,
+        trunk: "main".into(),
+        remote_url: Some("https://user:password@git.example/writer/project.git".into()),
+        version: "1.2.3".into(),
+        source: None,
+        routine_starts: NonZeroU32::new(5).unwrap(),
+        now: "2026-01-01T00:00:00Z".parse().unwrap(),
+    }
+}
+
+fn plan(target: Target, setup: &Setup) -> Plan {
+    scheduler::plan(target, setup).unwrap()
+}
+
+/// Carries out the steps that touch only files, and returns the files.
+fn write_files(plan: &Plan) -> Vec<PathBuf> {
+    let mut written = Vec::new();
+    for step in &plan.install {
+        match step {
+            Step::CreateDir(path) => fs_err::create_dir_all(path).unwrap(),
+            Step::Write { path, text } => {
+                assert!(is_ours(text) && plan.uninstall.contains(&Step::Remove(path.clone())));
+                fs_err::create_dir_all(path.parent().unwrap()).unwrap();
+                fs_err::write(path, text).unwrap();
+                written.push(path.clone());
+            }
+            _ => {}
+        }
+    }
+    written
+}
+
+fn edited(crontab: &str, steps: &[Step]) -> String {
+    let Some(Step::EditCrontab(edit)) = steps.last() else { panic!("{steps:?}") };
+    edit.apply(crontab)
+}
+
+/// Runs a command, which must succeed, and returns both streams.
+fn output(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    assert!(output.status.success(), "{text}");
+    text
+}
+
+/// The block scalars of a YAML text, which here are its shell scripts.
+fn scripts(yaml: &str) -> Vec<String> {
+    let depth = |line: &str| line.len() - line.trim_start().len();
+    let blocks = yaml.split(" |\n").skip(1).map(|rest| {
+        let margin = depth(rest);
+        let lines = rest.lines().take_while(|line| depth(line) >= margin);
+        lines.map(|line| &line[margin..]).collect::<Vec<_>>().join("\n")
+    });
+    blocks.collect()
+}
+
+#[test]
+fn the_cron_line_works_in_a_bare_environment_with_an_awkward_path() {
+    let root = TempDir::new().unwrap();
+    let setup = setup(root.path());
+    write_script(&setup.binary, r#"printf '%s\n' "$USER" "$@"; agent"#);
+    write_script(&setup.binary.with_file_name("agent"), "echo found >&2");
+    let plan = plan(Target::Cron, &setup);
+    write_files(&plan);
+
+    // Cron ends the command at the first `%` without a backslash, and drops that backslash.
+    let line = plan.text.strip_prefix("* * * * * ").unwrap().replace(r"\%", "\0");
+    let command = line.split('%').next().unwrap().replace('\0', "%");
+    assert_eq!(output(Command::new("env").args(["-i", "/bin/sh", "-c", &command])), "");
+    let logged = fs_err::read_to_string(&setup.log_file).unwrap();
+    assert_eq!(logged, format!("tester\n-C\n{}\ntick\nfound\n", setup.repo.display()));
+}
+
+#[test]
+fn a_crontab_keeps_its_other_lines_and_gets_ours_once() {
+    let [own, other] = ["/a", "/b"].map(|root| plan(Target::Cron, &setup(Path::new(root))));
+    let before = edited("MAILTO=''\n\n# mine \r\n0 0 * * * backup", &other.install);
+    assert_eq!(before, format!("MAILTO=''\n\n# mine \r\n0 0 * * * backup\n{}", other.text));
+    let installed = edited(&before, &own.install);
+    assert_eq!(installed, format!("{before}{}", own.text));
+    assert_eq!(edited(&installed, &own.install), installed);
+    assert_eq!(edited(&installed, &own.uninstall), before);
+    assert_eq!(edited(&own.text, &own.uninstall), "");
+}
+
+#[test]
+fn what_a_scheduler_cannot_take_is_refused() {
+    let refusal = |target, change: fn(&mut Setup)| {
+        let mut setup = setup(Path::new("/a"));
+        change(&mut setup);
+        scheduler::plan(target, &setup).unwrap_err().to_string()
+    };
+    assert!(refusal(Target::Cron, |it| it.repo.push("a\nb")).contains("control character"));
+    assert!(refusal(Target::Cron, |it| it.user.path = "/x".repeat(500)).contains("more than cron"));
+    assert!(refusal(Target::GitHub, |it| it.remote_url = None).contains("no remote"));
+    assert!(refusal(Target::GitHub, |it| it.variables.push("A }}".into())).contains("variable"));
+    let with_login = |it: &mut Setup| it.source = Some("https://u:p@git.example/loops".into());
+    assert!(refusal(Target::GitLab, with_login).contains("plain git URL"));
+}
+
+#[test]
+fn the_launch_agent_is_xml_with_the_paths_intact() {
+    let setup = setup(Path::new("/a"));
+    let text = plan(Target::Launchd, &setup).text;
+    let document = roxmltree::Document::parse(&text).unwrap();
+    let array = document.descendants().find(|node| node.has_tag_name("array")).unwrap();
+    let argv = array.children().filter(roxmltree::Node::is_element).filter_map(|node| node.text());
+    let expected = ["/a/my 5% bin/loops", "-C", setup.repo.to_str().unwrap(), "tick"];
+    assert_eq!(argv.collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn hosted_schedulers_read_as_reviewed() {
+    for target in [Target::GitHub, Target::GitLab, Target::Kubernetes, Target::Routine] {
+        let plan = plan(target, &setup(Path::new("/a")));
+        assert!(!plan.text.contains("user:password"));
+        let name = format!("{target:?}").to_lowercase();
+        insta::assert_snapshot!(name, format!("{}\n{}", plan.text, plan.notes.join("\n")));
+    }
+}
+
+/// A shallow clone, and programs that log their arguments in place of those that need the network.
+struct Runner {
+    root: TempDir,
+}
+
+impl Runner {
+    fn new() -> Self {
+        let root = TempDir::new().unwrap();
+        git(root.path(), &["init", "--initial-branch=main", "project.git"]);
+        git(&root.path().join("project.git"), &["commit", "--allow-empty", "-m", "Start"]);
+        let url = format!("file://{}/project.git", root.path().display());
+        git(root.path(), &["clone", "--depth=1", &url, "clone"]);
+        let stub = |name: &str, body: &str| {
+            let log = format!("echo \"{name} $*\" >>\"$HOME/calls\"\n{body}");
+            write_script(&root.path().join("bin").join(name), &log);
+        };
+        stub("npm", "");
+        stub("apt-get", "");
+        stub("cargo", r#"mkdir -p "$4/bin" && cp "$HOME/bin/loops" "$4/bin""#);
+        stub(
+            "loops",
+            r#"case $* in *--json)
+  echo '{"runs":[{"loop":"triage","agents":["claude"]},{"loop":"broken","agents":[]}]}'; exit 1
+esac
+printf 'url=https://git.example/writer/project\n' | git credential fill | grep ^password"#,
+        );
+        for name in ["sh", "cp", "mkdir", "grep", "jq", "git", "bash"] {
+            let mut folders = env::split_paths(&env::var_os("PATH").unwrap()).collect::<Vec<_>>();
+            folders.retain(|folder| folder.join(name).exists());
+            let program =
+                folders.first().unwrap_or_else(|| panic!("{name} is installed")).join(name);
+            fs_err::os::unix::fs::symlink(program, root.path().join("bin").join(name)).unwrap();
+        }
+        Self { root }
+    }
+
+    fn run(&self, script: &str, variables: &[(&str, &str)]) -> String {
+        let root = self.root.path();
+        let mut shell = Command::new(root.join("bin/bash"));
+        shell.args(["-ec", script]).current_dir(root.join("clone")).env_clear();
+        shell.env("PATH", root.join("bin")).env("LOOPS_SOURCE", "https://git.example/loops");
+        for name in ["HOME", "RUNNER_TEMP", "CI_PROJECT_DIR"] {
+            shell.env(name, root);
+        }
+        for name in ["GITHUB_PATH", "GITHUB_OUTPUT", "GITHUB_EVENT_PATH"] {
+            shell.env(name, root.join(name));
+        }
+        output(shell.env("GIT_CONFIG_NOSYSTEM", "1").envs(variables.iter().copied()))
+    }
+
+    fn read(&self, file: &str) -> String {
+        let root = self.root.path();
+        fs_err::read_to_string(root.join(file)).unwrap().replace(root.to_str().unwrap(), "")
+    }
+}
+
+#[test]
+#[ignore = "needs .ci/install-forge-tools"]
+fn the_workflows_steps_run_in_a_shallow_clone() {
+    let runner = Runner::new();
+    fs_err::write(runner.root.path().join("GITHUB_EVENT_PATH"), r#"{"action":"alarm"}"#).unwrap();
+    let variables = [
+        ("GITHUB_SERVER_URL", "https://git.example"),
+        ("GITHUB_TOKEN", "dummy-token"),
+        ("GITHUB_EVENT_NAME", "repository_dispatch"),
+        ("AGENTS", "claude"),
+        ("LOOP", "triage"),
+    ];
+    let steps = scripts(&plan(Target::GitHub, &setup(Path::new("/a"))).text);
+    let printed: String = steps.iter().map(|step| runner.run(step, &variables)).collect();
+    assert_eq!(printed, "password=dummy-token\n");
+    assert_eq!(
+        runner.read("calls"),
+        "cargo install --locked --root /loops-binary --git https://git.example/loops loops
+loops tick --event alarm --payload /GITHUB_EVENT_PATH --dry-run --json
+npm install --global @anthropic-ai/claude-code
+loops tick triage --event alarm --payload /GITHUB_EVENT_PATH\n"
+    );
+    let matrix = r#"[{"loop":"triage","agents":"claude"},{"loop":"broken","agents":""}]"#;
+    assert_eq!(runner.read("GITHUB_OUTPUT"), format!("due={matrix}\n"));
+    assert!(!runner.read("clone/.git/config").contains("credential"));
+}
+
+#[test]
+#[ignore = "needs .ci/install-forge-tools"]
+fn the_gitlab_job_runs_in_a_shallow_clone() {
+    let runner = Runner::new();
+    let variables = [
+        ("CI_SERVER_URL", "https://git.example"),
+        ("CI_PROJECT_URL", "https://git.example/writer/project"),
+        ("CI_PIPELINE_SOURCE", "push"),
+        ("GITLAB_TOKEN", "dummy-token"),
+    ];
+    let script = scripts(&plan(Target::GitLab, &setup(Path::new("/a"))).text).remove(0);
+    assert_eq!(runner.run(&script, &variables), "password=dummy-token\n");
+    assert!(runner.read("calls").ends_with("@anthropic-ai/claude-code\nloops tick --event push\n"));
+}
+
+#[test]
+#[ignore = "needs .ci/install-forge-tools"]
+fn actionlint_accepts_the_workflow() {
+    in_loopback_namespace(|| {
+        let root = TempDir::new().unwrap();
+        let source = Some("https://git.example/loops".into());
+        let bare = Setup { loops: Vec::new(), source, ..setup(root.path()) };
+        for setup in [setup(root.path()), bare] {
+            let files = write_files(&plan(Target::GitHub, &setup));
+            let mut actionlint = Command::new(tools().join("actionlint/bin/actionlint"));
+            assert_eq!(output(actionlint.args(files).current_dir(&root)), "");
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs .ci/install-forge-tools"]
+fn systemd_accepts_the_units() {
+    in_loopback_namespace(|| {
+        let root = TempDir::new().unwrap();
+        let setup = setup(root.path());
+        write_script(&setup.binary, "");
+        let units = write_files(&plan(Target::Systemd, &setup));
+        let mut verify = Command::new("systemd-analyze");
+        verify
+            .args(["verify", "--user", "--man=no"])
+            .args(units)
+            .env("XDG_RUNTIME_DIR", root.path());
+        assert_eq!(output(&mut verify), "");
+    });
+}
