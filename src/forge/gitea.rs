@@ -1,6 +1,7 @@
 //! Gitea and Forgejo.
 
 use anyhow::Result;
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -45,20 +46,24 @@ impl Gitea {
         Ok(writers.iter().any(|user| user.login == login))
     }
 
-    fn closer(&self, number: u64) -> Result<Option<Person>> {
+    fn closer(&self, number: u64, closed_at: Timestamp) -> Result<Option<Person>> {
         #[derive(Deserialize)]
         struct Event {
             r#type: String,
             user: Option<User>,
         }
-        let events: Vec<Event> = self.api.list(&format!("/issues/{number}/timeline"))?;
+        // Earlier pages can be empty, as review comments are dropped from them after paging.
+        let since = encode(&closed_at.to_string());
+        let events: Vec<Event> =
+            self.api.list(&format!("/issues/{number}/timeline?since={since}"))?;
         let close = events.into_iter().rfind(|event| event.r#type == "close");
         let person = |User { login }| Ok(Person { can_write: self.can_write(&login)?, login });
         close.and_then(|event| event.user).map(person).transpose()
     }
 
     fn resolve(&self, pull: Pull) -> Result<PullRequest> {
-        pull.resolve(|number| self.closer(number))
+        let closed_at = pull.closed_at.unwrap_or_default();
+        pull.resolve(|number| self.closer(number, closed_at))
     }
 
     fn review_comments(&self, number: u64, review: u64) -> Result<Vec<ReviewComment>> {

@@ -26,6 +26,7 @@ pub struct Pull {
     pub draft: bool,
     /// GitHub's name for it in GraphQL.
     pub node_id: Option<String>,
+    pub closed_at: Option<Timestamp>,
     merged_at: Option<IgnoredAny>,
     merged_by: Option<User>,
     merge_commit_sha: Option<String>,

@@ -52,7 +52,9 @@ pub(super) fn plan(setup: &Setup) -> Result<Plan> {
 fn workflow(setup: &Setup) -> Result<String> {
     let triggers = indent(&triggers(setup), 2);
     let source = setup.source_url()?.map_or_else(|| "${{ vars.LOOPS_SOURCE }}".into(), yaml);
-    let prepare = indent(&prepare_steps(setup), 6);
+    // A job in which an agent runs must not write the cache that later jobs execute.
+    let [prepare_plan, prepare_run] =
+        ["cache", "cache/restore"].map(|action| indent(&prepare_steps(setup, action), 6));
     let minutes = setup.minutes_for_one().min(LONGEST_JOB_MINUTES);
     let find_due = format!("set -- tick\n{WITH_EVENT}\n{FIND_DUE}\n{WRITE_MATRIX}");
     let find_due = indent(&loops_step(setup, "github.token", "", &find_due)?, 8);
@@ -105,7 +107,7 @@ jobs:
     outputs:
       due: ${{{{ steps.due.outputs.due }}}}
     steps:
-{prepare}
+{prepare_plan}
       - name: Find the due loops
         id: due
 {find_due}
@@ -127,7 +129,7 @@ jobs:
       matrix:
         include: ${{{{ fromJSON(needs.plan.outputs.due) }}}}
     steps:
-{prepare}
+{prepare_run}
 {install_agents}      - name: Run the loop
 {tick}
 "#
@@ -153,14 +155,14 @@ fn triggers(setup: &Setup) -> String {
     lines.join("\n")
 }
 
-fn prepare_steps(setup: &Setup) -> String {
+fn prepare_steps(setup: &Setup, cache_action: &str) -> String {
     let (trunk, version, install) = (yaml(&setup.trunk), &setup.version, indent(INSTALL_LOOPS, 4));
     format!(
         r#"- uses: actions/checkout@v6
   with:
     ref: {trunk}
     persist-credentials: false
-- uses: actions/cache@v5
+- uses: actions/{cache_action}@v5
   with:
     path: ${{{{ runner.temp }}}}/loops-binary
     key: loops-{version}-${{{{ runner.os }}}}-${{{{ runner.arch }}}}-${{{{ env.LOOPS_SOURCE }}}}

@@ -67,6 +67,7 @@ if [ "$CI_PIPELINE_SOURCE" = push ]; then set -- tick --event push; fi
             "Set the masked variable {token_variable} to a Developer's token with the scope `api`."
         ),
         format!("Add `- local: {FILE}` under `include:` in .gitlab-ci.yml, and commit both."),
+        "If you list `stages`, keep `test` among them, or give the job another.".into(),
         format!(
             "In Build > Pipeline schedules, add `{}` for {}.",
             wake::hourly(setup),

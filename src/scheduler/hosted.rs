@@ -20,9 +20,10 @@ pub const IMAGE: &str = "rust:1";
 /// For building `loops`, installing an agent and recording the run.
 const OVERHEAD: Duration = Duration::from_mins(20);
 
-/// Builds `loops` into `$LOOPS_ROOT/bin`, unless a cache has put it there.
+/// Builds `loops` into `$LOOPS_ROOT/bin`, unless a cache has put it there. It leaves the checkout
+/// first, which may pin an older toolchain.
 pub const INSTALL_LOOPS: &str = r#"if [ ! -x "$LOOPS_ROOT/bin/loops" ]; then
-  cargo install --locked --root "$LOOPS_ROOT" --git "${LOOPS_SOURCE:?set it to the git URL of loops}" loops
+  (cd / && cargo install --locked --root "$LOOPS_ROOT" --git "${LOOPS_SOURCE:?set it to the git URL of loops}" loops)
 fi"#;
 
 /// Sets `$due`. Exit 1 means that some loop is broken, which must not hold up the others.

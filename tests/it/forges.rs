@@ -169,11 +169,16 @@ impl<'a> Scene<'a> {
     }
 
     fn closes_tell_who_closed(&self) {
-        let branch = "loops/triage/closed";
+        let (branch, base) = ("loops/triage/closed", "stable/2");
+        git(
+            self.checkout.path(),
+            &["push", &self.people.remote_url(), &format!("{TRUNK}:refs/heads/{base}")],
+        );
         self.push_lane(branch);
+        let find = || self.client.find_pull_request(branch, base).unwrap().unwrap();
         for role in Role::ALL {
-            let number = self.open(branch, &text(false)).number;
-            assert_eq!(self.find(branch).unwrap().number, number, "the open one wins");
+            let number = self.client.open_pull_request(branch, base, &text(false)).unwrap().number;
+            assert_eq!(find().number, number, "the open one wins");
             match role {
                 Role::Bot => self.client.close_pull_request(number).unwrap(),
                 _ => self.people.close(number, role),
@@ -182,7 +187,7 @@ impl<'a> Scene<'a> {
             assert_eq!(self.client.pull_request(number).unwrap().state, PullState::Closed { by });
         }
         git(self.checkout.path(), &["push", &self.people.remote_url(), "--delete", branch]);
-        assert!(matches!(self.find(branch).unwrap().state, PullState::Closed { .. }));
+        assert!(matches!(find().state, PullState::Closed { .. }));
     }
 
     fn uploads_come_back_whole(&self) {
