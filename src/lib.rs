@@ -1,5 +1,5 @@
 //! Each module may use those below it, never those above:
-//! `cli`; `view`; `engine`; `agent`; `git`, `exec`; `policy`; `model`.
+//! `cli`; `view`; `engine`; `agent`, `forge`, `notify`, `scheduler`; `git`, `exec`, `http`; `policy`; `model`.
 
 pub mod agent;
 pub mod cli;
@@ -7,11 +7,11 @@ pub mod clock;
 pub mod engine;
 pub mod error;
 pub mod exec;
-pub mod git;
 pub mod forge;
+pub mod git;
 pub mod http;
 pub mod model;
 pub mod notify;
 pub mod policy;
-pub mod view;
 pub mod scheduler;
+pub mod view;

@@ -55,7 +55,9 @@ pub fn run(context: &Context, command: &Command) -> Result<ExitCode> {
             let repo = context.repo()?;
             git_pid.map(|pid| repo.note_committer(pid)).transpose()?;
             let flaws = guard::check_staged(&repo)?.flaws;
-            flaws.iter().for_each(|flaw| view::remark(flaw.render()));
+            for flaw in &flaws {
+                view::remark(flaw.render());
+            }
             return Ok(exit_code(flaws.is_empty()));
         }
         Command::Run { hook: Hook::PostMerge, .. } => {
@@ -67,7 +69,7 @@ pub fn run(context: &Context, command: &Command) -> Result<ExitCode> {
             }
         }
         Command::Run { hook: Hook::PrePush, .. } => {
-            guard::check_push(&context.repo()?, &text::decode(&stdin()?))?
+            guard::check_push(&context.repo()?, &text::decode(&stdin()?))?;
         }
         Command::Edit { fence } => {
             if let Some(reason) = claude::edited_path(&stdin()?)

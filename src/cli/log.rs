@@ -104,9 +104,9 @@ fn follow(context: &Context, project: &Project, only: Option<&LoopName>) -> Resu
             {
                 let line = format!("{name} {}", text::printable(line.trim_end()));
                 if context.json {
-                    view::remark(line)
+                    view::remark(line);
                 } else {
-                    view::say(line)
+                    view::say(line);
                 }
                 *count += 1;
             }

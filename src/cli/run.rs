@@ -41,6 +41,8 @@ pub fn run(context: &Context, args: &Args) -> Result<ExitCode> {
         )?,
         Err(flaw) => vec![broken_contract(&project, &folder, &flaw, args.dry_run || args.local)?],
     };
-    reports.iter().for_each(|report| console.ended(report));
+    for report in &reports {
+        console.ended(report);
+    }
     finish(context, &project, &reports, args.dry_run)
 }

@@ -79,7 +79,7 @@ pub fn decide(project: &Project, name: &str, decision: &Decision) -> Result<(Ent
         })?;
         let why = entry.history.notes().pop().map(|note| note.text);
         ledger.books.entries.insert(id, entry.clone());
-        ledger.store(txn)?;
+        ledger.store(txn);
         let message = Message::new(&owner, &format!("{} {}", decision.verb(), entry.label()))
             .because(why)
             .because(&ledger.books.notes);

@@ -99,7 +99,9 @@ pub fn diagnose(repo: &Repo) -> Result<Vec<Diagnosis>> {
     examine_sandbox(&mut chart, &project, &contracts);
     match Variables::load(repo, &project.trunk.config) {
         Ok(variables) => {
-            contracts.iter().for_each(|contract| examine_agents(&mut chart, contract, &variables))
+            for contract in &contracts {
+                examine_agents(&mut chart, contract, &variables);
+            }
         }
         Err(error) => chart.error(Level::Problem, "env_file", &error),
     }
@@ -204,7 +206,7 @@ fn examine_schedules(chart: &mut Chart, project: &Project) -> Result<()> {
                 START,
             ),
             (_, _, Some(_)) if status.last.is_none() => {
-                chart.note(Level::Warning, name, "it has never run", START)
+                chart.note(Level::Warning, name, "it has never run", START);
             }
             (_, _, Some(next)) => chart.ok(name, format!("next run {}", status.zone.show(next))),
             (_, _, None) => chart.ok(name, "it runs when asked"),

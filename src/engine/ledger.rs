@@ -80,7 +80,7 @@ impl Ledger {
         Ok(())
     }
 
-    pub fn store(&mut self, txn: &mut Txn) -> Result<()> {
+    pub fn store(&mut self, txn: &mut Txn) {
         if self.keeps_overview {
             self.books.state.memory = overview::refresh(&self.books);
         }
@@ -94,6 +94,5 @@ impl Ledger {
                 self.stored.insert(id.clone(), entry.clone());
             }
         }
-        Ok(())
     }
 }

@@ -118,7 +118,7 @@ pub fn settle_all(project: &Project) -> Result<Vec<String>> {
             let mut ledger = Ledger::open(project, txn, &this.contract)?;
             settle(project, &this, &mut ledger.books)?;
             if ledger.books.tally.merged > 0 {
-                ledger.store(txn)?;
+                ledger.store(txn);
                 let subject = format!(
                     "{} merged",
                     crate::model::text::count(ledger.books.tally.merged, "lane")

@@ -205,7 +205,7 @@ impl Repo {
             match item.kind {
                 EntryKind::Tree => self.export(item.id, &path)?,
                 EntryKind::Link => {
-                    fs_err::os::unix::fs::symlink(text::decode(&self.blob(item.id)?), &path)?
+                    fs_err::os::unix::fs::symlink(text::decode(&self.blob(item.id)?), &path)?;
                 }
                 EntryKind::Commit => {}
                 EntryKind::Blob | EntryKind::BlobExecutable => {

@@ -115,11 +115,11 @@ impl Repo {
         if let Some(found) = self.trunk_at(&default, self.resolve("HEAD")?)? {
             return Ok(Some(found));
         }
-        let branches = self
+        let mut branches = self
             .refs_under("refs/heads/")?
             .into_iter()
             .filter(|(name, _)| !name.starts_with("refs/heads/loops/"));
-        Ok(branches.filter_map(|(_, tip)| self.trunk_at(&default, Some(tip)).ok()?).next())
+        Ok(branches.find_map(|(_, tip)| self.trunk_at(&default, Some(tip)).ok()?))
     }
 
     fn not_set_up(&self, trunk: Option<&str>) -> anyhow::Error {

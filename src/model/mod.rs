@@ -7,6 +7,7 @@ pub mod contract;
 pub mod document;
 pub mod entry;
 pub mod finding;
+pub mod forge;
 pub mod history;
 pub mod ids;
 pub mod junit;
@@ -15,6 +16,7 @@ pub mod log;
 pub mod markdown;
 pub mod message;
 pub mod money;
+pub mod notify;
 pub mod paths;
 pub mod report;
 pub mod schedule;
@@ -58,6 +60,3 @@ pub(crate) use {display_as_stored, serde_as_text};
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
-pub mod forge;
-pub mod money;
-pub mod notify;

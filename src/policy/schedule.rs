@@ -99,7 +99,7 @@ mod tests {
         assert_eq!(in_year("0 6 * * 0", 2026), in_year("0 6 * * 7", 2026));
         assert_eq!(in_year("0 6 * * 5-7", 2026), in_year("0 6 * * FRI,sat,Sun", 2026));
         assert_eq!(in_year("0 0 13 * 5", 2026).len(), 61);
-        assert_eq!(in_year("0 0 */2 * 5", 2026).len(), 27);
+        assert_eq!(in_year("0 0 */2 * 5", 2026).len(), 26);
         assert_eq!(in_year("@daily", 2026).len(), 365);
     }
 

@@ -86,7 +86,7 @@ impl Run<'_> {
         subject: &str,
         outcome: Option<Outcome>,
     ) -> Result<()> {
-        ledger.store(txn)?;
+        ledger.store(txn);
         let mut message = Message::new(self.this.name(), subject)
             .because(&ledger.books.notes)
             .trailer("Loop", self.this.name())
@@ -131,7 +131,7 @@ impl Run<'_> {
             &LogLine { outcome, summary: reason.clone(), facts: self.facts.clone() },
         )?;
         // Alerts go in after the books, whose copies of them are older.
-        ledger.store(txn)?;
+        ledger.store(txn);
         txn.resolve_alert(name, CONTRACT_ALERT)?;
         if outcome == Outcome::Failed && (has_paused || failures == budget::FAILURES_BEFORE_ALERT) {
             let title = format!(

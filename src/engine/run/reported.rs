@@ -30,10 +30,10 @@ impl Run<'_> {
             let own = self.this.name();
             match report {
                 Report::Finding { filing, to: Some(other) } if other != *own => {
-                    self.hand_over(txn, ledger, &other, &filing)?
+                    self.hand_over(txn, ledger, &other, &filing)?;
                 }
                 Report::Finding { filing, .. } => {
-                    Self::file_reported(txn, ledger, self.reported(own, Kind::Finding, &filing))?
+                    Self::file_reported(txn, ledger, self.reported(own, Kind::Finding, &filing))?;
                 }
                 Report::Question(filing) => Self::file_reported(
                     txn,
@@ -88,7 +88,7 @@ impl Run<'_> {
                 _ => {}
             }
         }
-        self.hear_memory(txn, ledger)?;
+        self.hear_memory(txn, ledger);
         Ok(picks)
     }
 
@@ -104,7 +104,7 @@ impl Run<'_> {
         let books = &mut ledger.books;
         match books.entries.get(&entry.id()) {
             Some(known) if known.kind == Kind::Question && known.status == Status::Done => {
-                entry.history = known.history.clone()
+                entry.history = known.history.clone();
             }
             Some(known) => {
                 books.tally.muted += usize::from(known.status == Status::Rejected);
@@ -147,11 +147,12 @@ impl Run<'_> {
             .books
             .notes
             .extend(theirs.books.notes.iter().map(|note| format!("{note} for {other}")));
-        theirs.store(txn)
+        theirs.store(txn);
+        Ok(())
     }
 
     /// A person's edit to the state during the run wins over the run's.
-    fn hear_memory(&mut self, txn: &mut Txn, ledger: &mut Ledger) -> Result<()> {
+    fn hear_memory(&mut self, txn: &mut Txn, ledger: &mut Ledger) {
         let (name, state) = (self.this.name(), &mut ledger.books.state);
         if self.memory != self.recorded_memory {
             let merged = merge::lines(&self.recorded_memory, &state.memory, &self.memory);
@@ -175,6 +176,5 @@ impl Run<'_> {
             );
             self.results.push(super::Halt(crate::model::log::Outcome::Ok, note));
         }
-        Ok(())
     }
 }

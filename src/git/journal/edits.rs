@@ -137,7 +137,7 @@ pub fn vet_committed(txn: &mut Txn, known: ObjectId) -> Result<()> {
                 (Some(JournalFile::Entry(id)), Some(old), None)
                     if txn.entry_file(&id)?.is_none() =>
                 {
-                    dismiss(txn, &path, &old)
+                    dismiss(txn, &path, &old);
                 }
                 (Some(JournalFile::Entry(id)), _, Some(new)) => put_entry(txn, &id, new),
                 _ => {}

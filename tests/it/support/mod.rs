@@ -1,11 +1,11 @@
-pub mod model_server;
-pub mod offline;
-pub mod real_agents;
 pub mod forge;
 pub mod gitea;
 pub mod github;
 pub mod gitlab;
+pub mod model_server;
 pub mod offline;
 pub mod openapi;
+pub mod real_agents;
 pub mod stand_in;
 pub mod web_server;
+pub mod world;

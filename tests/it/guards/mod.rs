@@ -1,0 +1,3 @@
+//! Agents inside guard rails: fuses, supervisor, sandbox, fence and secrets.
+
+mod real_clis;

@@ -1,0 +1,1 @@
+//! Learning from the log: cost, the dashboard and evolve.

@@ -1,0 +1,1 @@
+//! Checks, evidence, the three roles, and what happens after a merge.

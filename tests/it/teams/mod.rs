@@ -1,0 +1,5 @@
+//! Remotes, forges, schedulers and notifications.
+
+mod forges;
+mod notifications;
+mod schedulers;
