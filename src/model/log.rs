@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     agent::Tokens,
     display_as_stored,
-    ids::{RunId, Version},
+    ids::{EntryId, RunId, Version},
     is_default, markdown,
     money::Cost,
     text,
@@ -45,6 +45,15 @@ pub enum Role {
     Verifier,
 }
 
+/// How the executor's work on one entry ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Worked {
+    Offered,
+    Unchanged,
+    Halted,
+}
+
 display_as_stored!(Outcome, Role);
 
 /// What programs want to know of a run. It stands in a comment at the end of the line.
@@ -61,6 +70,8 @@ pub struct Facts {
     pub tokens: Option<Tokens>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub metrics: BTreeMap<String, f64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub worked: BTreeMap<EntryId, Worked>,
 }
 
 impl Facts {
@@ -72,11 +83,17 @@ impl Facts {
             costs: BTreeMap::new(),
             tokens: None,
             metrics: BTreeMap::new(),
+            worked: BTreeMap::new(),
         }
     }
 
     pub fn cost(&self) -> Cost {
         self.costs.values().copied().sum()
+    }
+
+    /// Every call of an agent is charged to its role, even a free one.
+    pub fn woke_agent(&self) -> bool {
+        self.costs.keys().any(|role| !matches!(role, Role::Discover | Role::Verify))
     }
 }
 
