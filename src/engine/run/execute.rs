@@ -3,24 +3,15 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
-use gix::ObjectId;
 
-use super::{
-    Halt, Run,
-    call::Answer,
-    evidence::Dossier,
-    inspect::{Inspection, inspect},
-};
+use super::{Halt, Run, call::Answer, evidence::Dossier, inspect::Inspection};
 use crate::{
     agent::prompt::{Briefing, LOG_LINES},
-    engine::ledger::Ledger,
     git::{journal::Txn, worktree::Worktree},
     model::{
-        entry::{Entry, Lane, Status, Verdict},
-        history::Voice,
-        ids::{CommitId, EntryId},
+        entry::{Entry, Status},
+        ids::EntryId,
         log::{Outcome, Role},
-        message::Message,
         money::Cost,
         paths, text,
     },
@@ -28,7 +19,7 @@ use crate::{
 
 /// How the work on an entry ended.
 #[derive(Clone)]
-enum End {
+pub(super) enum End {
     Offered,
     NothingToChange,
     Halted(Halt),
@@ -41,7 +32,7 @@ pub struct Work {
     pub cost: Cost,
     pub dossier: Dossier,
     pub is_blameless: bool,
-    end: End,
+    pub(super) end: End,
 }
 
 impl Work {
@@ -74,7 +65,7 @@ impl Work {
     }
 }
 
-fn blocked(why: String) -> anyhow::Error {
+pub(super) fn blocked(why: String) -> anyhow::Error {
     Halt(Outcome::Blocked, why).into()
 }
 
@@ -231,164 +222,5 @@ impl Run<'_> {
     ) -> Result<Option<String>> {
         let passes = self.run_checks(work, Some(inspection))? && self.ask_verifier(view, work)?;
         Ok((!passes).then(|| work.dossier.report()))
-    }
-
-    /// Commits what is in the lane, unless it holds a secret. A breach is committed, and then blocks the entry.
-    fn save(&self, lane: &Worktree, work: &mut Work) -> Result<(ObjectId, Inspection)> {
-        let (repo, entry) = (&self.project.repo, &mut work.entry);
-        let branch = paths::lane_branch(&entry.owner, &entry.id());
-        let (Some(record), Some(tip)) = (entry.lane, repo.branch_tip(&branch)?) else {
-            anyhow::bail!("{branch} was deleted during the run")
-        };
-        let tree = lane.snapshot()?;
-        // With no sandbox the agent can commit, on this branch or another; its commits stay under ours.
-        let parent =
-            lane.head()?.filter(|head| *head == tip || repo.is_ancestor(tip, *head)).unwrap_or(tip);
-        let known = record.tip.unwrap_or(record.base).0;
-        let base = if parent == known {
-            record.base.0
-        } else {
-            repo.merge_base(parent, self.project.trunk.tip).unwrap_or(record.base.0)
-        };
-        let inspection = inspect(repo, self.contract, &self.secrets, repo.tree_of(base)?, tree)?;
-        let move_to = |commit| {
-            repo.swap_ref(
-                &format!("refs/heads/{branch}"),
-                Some(tip),
-                Some(commit),
-                "commit: by loops",
-            )
-        };
-        if let Some(secret) = &inspection.secret {
-            if tip != known {
-                move_to(known)?;
-            }
-            lane.unstage()?;
-            return Err(blocked(format!(
-                "{secret}; the work stays uncommitted in the lane's worktree"
-            )));
-        }
-        let mut head = parent;
-        if tree != repo.tree_of(parent)? {
-            let summary = entry
-                .summary
-                .iter()
-                .flat_map(|summary| summary.lines())
-                .filter(|line| !line.trim().is_empty());
-            let message = Message::new(&entry.owner, &entry.title)
-                .because(summary.map(|line| line.trim_start_matches("- ")));
-            let message = message
-                .trailer("Loop", &entry.owner)
-                .trailer("Entry", entry.id())
-                .trailer("Run", &self.id);
-            head = repo.write_commit(tree, Some(parent), Voice::Loops, &message.to_string())?;
-        }
-        let signed = if head == parent { Ok(head) } else { repo.signed(Some(parent), head) };
-        head = signed.as_ref().copied().unwrap_or(head);
-        if !move_to(head)? {
-            anyhow::bail!(
-                "{branch} moved while its work was being committed; the work stays in the lane's worktree"
-            );
-        }
-        lane.attach(&branch, head)?;
-        entry.lane =
-            Some(Lane { base: CommitId(base), tip: (head != base).then_some(CommitId(head)) });
-        signed?;
-        if !inspection.judgement.breaches.is_empty() {
-            return Err(blocked(format!(
-                "the fence: {}",
-                text::one_line(&inspection.judgement.breaches.join("; "), 300)
-            )));
-        }
-        Ok((tree, inspection))
-    }
-
-    /// Commits what the agent of a dead run left in the entry's lane.
-    pub(super) fn salvage(&self, entry: &Entry) -> Option<Work> {
-        let lane = entry
-            .lane
-            .filter(|_| entry.attempts > 0)
-            .and_then(|_| self.project.worktree_of(&entry.id()))?;
-        let mut work = Work::on(entry);
-        if let Err(error) = lane
-            .relink()
-            .and_then(|()| lane.unlock_index())
-            .and_then(|()| self.save(&lane, &mut work))
-        {
-            work.end = End::Halted(Halt::of(&error));
-        }
-        Some(work)
-    }
-
-    /// Writes the work into its entry. What a person decided in the meantime stands.
-    pub(super) fn apply_work(
-        &self,
-        txn: &mut Txn,
-        ledger: &mut Ledger,
-        work: Work,
-    ) -> Result<Halt> {
-        let (id, label) = (work.entry.id(), work.entry.label());
-        ledger.fetch(txn, [id.clone()])?;
-        let books = &mut ledger.books;
-        let summary = work
-            .entry
-            .summary
-            .as_deref()
-            .map(|summary| text::one_line(summary, 300))
-            .unwrap_or_default();
-        let Some(entry) = books.entries.get_mut(&id) else {
-            return Ok(Halt(Outcome::Ok, format!("{label}: its entry is gone")));
-        };
-        let said = |entry: &Entry| {
-            entry.history.notes().iter().filter(|note| note.voice == Voice::Person).count()
-        };
-        let is_undecided = entry.status == Status::Open
-            && (said(entry) == said(&work.entry)
-                || !matches!(work.end, End::Offered | End::NothingToChange));
-        (entry.lane, entry.summary, entry.cost) =
-            (work.entry.lane, work.entry.summary.clone(), entry.cost + work.cost);
-        self.file_evidence(txn, entry, &work)?;
-        let (status, result) = match work.end {
-            End::Offered => {
-                entry.attempts = 0;
-                let tier = if entry.flags.is_empty() {
-                    "ready for review"
-                } else {
-                    "flagged for a closer look"
-                };
-                (Some(Status::Review), Halt(Outcome::Ok, format!("{tier}, {}", entry.verdict)))
-            }
-            End::NothingToChange => {
-                entry.drop_lane();
-                (Some(Status::Done), Halt(Outcome::Ok, format!("no change needed: {summary}")))
-            }
-            End::Halted(Halt(outcome, why)) => {
-                entry.attempts = entry.attempts.saturating_sub(work.is_blameless.into());
-                if entry.verdict == Verdict::Passed {
-                    entry.verdict = Verdict::Stale;
-                }
-                (
-                    (outcome == Outcome::Blocked).then_some(Status::Blocked),
-                    Halt(outcome, self.scrub(&why)),
-                )
-            }
-        };
-        let account = if status == Some(Status::Review) && !summary.is_empty() {
-            format!("{}: {summary}", result.1)
-        } else {
-            result.1.clone()
-        };
-        let details: Vec<_> = work
-            .dossier
-            .lines()
-            .into_iter()
-            .chain(entry.flags.iter().map(|flag| format!("flag: {flag}")))
-            .collect();
-        match status.filter(|_| is_undecided) {
-            Some(status) => books.turn(&id, status, &account),
-            None => entry.history.add(books.now, Voice::Loops, &format!("{}: {account}", result.0)),
-        }
-        books.notes.extend(details);
-        Ok(Halt(result.0, format!("{id} {account}")))
     }
 }

@@ -16,7 +16,9 @@ mod plan;
 mod record;
 mod recover;
 mod reported;
+mod result;
 mod roles;
+mod save;
 mod verify;
 
 use std::{collections::BTreeMap, io::Write, path::PathBuf, time::Instant};

@@ -1,0 +1,109 @@
+//! Committing the work that is in a lane.
+
+use anyhow::Result;
+use gix::ObjectId;
+
+use super::{
+    Halt, Run,
+    execute::{End, Work, blocked},
+    inspect::{Inspection, inspect},
+};
+use crate::{
+    git::worktree::Worktree,
+    model::{
+        entry::{Entry, Lane},
+        history::Voice,
+        ids::CommitId,
+        message::Message,
+        paths, text,
+    },
+};
+
+impl Run<'_> {
+    /// Commits what is in the lane, unless it holds a secret. A breach is committed, and then blocks the entry.
+    pub(super) fn save(&self, lane: &Worktree, work: &mut Work) -> Result<(ObjectId, Inspection)> {
+        let (repo, entry) = (&self.project.repo, &mut work.entry);
+        let branch = paths::lane_branch(&entry.owner, &entry.id());
+        let (Some(record), Some(tip)) = (entry.lane, repo.branch_tip(&branch)?) else {
+            anyhow::bail!("{branch} was deleted during the run")
+        };
+        let tree = lane.snapshot()?;
+        // With no sandbox the agent can commit, on this branch or another; its commits stay under ours.
+        let parent =
+            lane.head()?.filter(|head| *head == tip || repo.is_ancestor(tip, *head)).unwrap_or(tip);
+        let known = record.tip.unwrap_or(record.base).0;
+        let base = if parent == known {
+            record.base.0
+        } else {
+            repo.merge_base(parent, self.project.trunk.tip).unwrap_or(record.base.0)
+        };
+        let inspection = inspect(repo, self.contract, &self.secrets, repo.tree_of(base)?, tree)?;
+        let move_to = |commit| {
+            repo.swap_ref(
+                &format!("refs/heads/{branch}"),
+                Some(tip),
+                Some(commit),
+                "commit: by loops",
+            )
+        };
+        if let Some(secret) = &inspection.secret {
+            if tip != known {
+                move_to(known)?;
+            }
+            lane.unstage()?;
+            return Err(blocked(format!(
+                "{secret}; the work stays uncommitted in the lane's worktree"
+            )));
+        }
+        let mut head = parent;
+        if tree != repo.tree_of(parent)? {
+            let summary = entry
+                .summary
+                .iter()
+                .flat_map(|summary| summary.lines())
+                .filter(|line| !line.trim().is_empty());
+            let message = Message::new(&entry.owner, &entry.title)
+                .because(summary.map(|line| line.trim_start_matches("- ")));
+            let message = message
+                .trailer("Loop", &entry.owner)
+                .trailer("Entry", entry.id())
+                .trailer("Run", &self.id);
+            head = repo.write_commit(tree, Some(parent), Voice::Loops, &message.to_string())?;
+        }
+        let signed = if head == parent { Ok(head) } else { repo.signed(Some(parent), head) };
+        head = signed.as_ref().copied().unwrap_or(head);
+        if !move_to(head)? {
+            anyhow::bail!(
+                "{branch} moved while its work was being committed; the work stays in the lane's worktree"
+            );
+        }
+        lane.attach(&branch, head)?;
+        entry.lane =
+            Some(Lane { base: CommitId(base), tip: (head != base).then_some(CommitId(head)) });
+        signed?;
+        if !inspection.judgement.breaches.is_empty() {
+            return Err(blocked(format!(
+                "the fence: {}",
+                text::one_line(&inspection.judgement.breaches.join("; "), 300)
+            )));
+        }
+        Ok((tree, inspection))
+    }
+
+    /// Commits what the agent of a dead run left in the entry's lane.
+    pub(super) fn salvage(&self, entry: &Entry) -> Option<Work> {
+        let lane = entry
+            .lane
+            .filter(|_| entry.attempts > 0)
+            .and_then(|_| self.project.worktree_of(&entry.id()))?;
+        let mut work = Work::on(entry);
+        if let Err(error) = lane
+            .relink()
+            .and_then(|()| lane.unlock_index())
+            .and_then(|()| self.save(&lane, &mut work))
+        {
+            work.end = End::Halted(Halt::of(&error));
+        }
+        Some(work)
+    }
+}
