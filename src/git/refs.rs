@@ -13,11 +13,15 @@ use gix::{
 
 use super::{Repo, command::Git, read_note, replace_file};
 
+/// Git starts inside `git_dir`, where a relative path to it would lead nowhere.
+fn git_in(git_dir: &Path, args: &[&str]) -> Result<Git> {
+    Ok(Git::new(&std::path::absolute(git_dir)?, None, args))
+}
+
 impl Repo {
     pub fn resolve(&self, name: &str) -> Result<Option<ObjectId>> {
         if self.is_reftable {
-            let found =
-                Git::new(self.git_dir(), None, &["rev-parse", "-q", "--verify", name]).answer()?;
+            let found = git_in(self.git_dir(), &["rev-parse", "-q", "--verify", name])?.answer()?;
             return Ok(found.map(|hex| hex.parse()).transpose()?);
         }
         let Some(mut found) = self.gix.try_find_reference(name)? else { return Ok(None) };
@@ -50,7 +54,7 @@ impl Repo {
     /// Where a symbolic ref in `git_dir`, such as `HEAD`, points.
     pub fn symbolic(&self, git_dir: &Path, name: &str) -> Result<Option<String>> {
         if self.is_reftable {
-            return Git::new(git_dir, None, &["symbolic-ref", "-q", name]).answer();
+            return git_in(git_dir, &["symbolic-ref", "-q", name])?.answer();
         }
         Ok(read_note(git_dir.join(name))
             .and_then(|text| Some(text.strip_prefix("ref: ")?.to_owned())))
@@ -61,7 +65,7 @@ impl Repo {
             return self.resolve(&branch);
         }
         let hex = if self.is_reftable {
-            Git::new(git_dir, None, &["rev-parse", "HEAD"]).answer()?
+            git_in(git_dir, &["rev-parse", "HEAD"])?.answer()?
         } else {
             read_note(git_dir.join("HEAD"))
         };
@@ -87,7 +91,7 @@ impl Repo {
         let args = branch.map_or(vec!["update-ref", "--no-deref", "HEAD", &hex], |branch| {
             vec!["symbolic-ref", "HEAD", branch]
         });
-        Git::new(git_dir, None, &args).text().map(drop)
+        git_in(git_dir, &args)?.text().map(drop)
     }
 
     /// Compare and swap. `None` stands for no ref. Returns false if the ref was not at `from`.
@@ -123,6 +127,8 @@ impl Repo {
         if self.is_reftable {
             let [from, to] =
                 [from, to].map(|id| id.unwrap_or(self.gix.object_hash().null()).to_string());
+            // Git refuses an empty reason.
+            let why = if why.is_empty() { "loops" } else { why };
             return self.git(&["update-ref", "-m", why, name, &to, &from]).text().map(drop);
         }
         let expected = from.map_or(PreviousValue::MustNotExist, |id| {
