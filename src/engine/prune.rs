@@ -128,7 +128,7 @@ fn fate(project: &Project, entry: &Entry, branch: &str, worktree: &Worktree) -> 
     else {
         return keep("it is not on its own branch any more");
     };
-    let uncommitted = worktree.uncommitted()?;
+    let uncommitted = [worktree.uncommitted()?, worktree.hidden_edits()?].concat();
     if !uncommitted.is_empty() {
         return keep(&format!(
             "it has uncommitted work: {}",

@@ -160,6 +160,15 @@ impl Checkout {
         self.dir.join(paths::ROOT).is_dir()
     }
 
+    /// Those of `absent` that nobody deleted: a sparse checkout leaves them out.
+    pub fn left_out(&self, repo: &Repo, mut absent: Vec<String>) -> Result<Vec<String>> {
+        if !absent.is_empty() {
+            let index = Index::read(repo, &self.git_dir)?;
+            absent.retain(|path| index.skips(path));
+        }
+        Ok(absent)
+    }
+
     /// Frees an `index.lock` that a killed `loops` left.
     pub fn clear_lock(&self) -> Result<()> {
         IndexLock::clear(&self.git_dir)
@@ -193,10 +202,6 @@ impl Checkout {
         taken: &Shown,
     ) -> Result<Index> {
         index.distrust_racy_entries();
-        if index.is_collapsed(paths::ROOT) {
-            index.set(&format!("{}/", paths::ROOT), repo.item(new, paths::ROOT)?, None, true)?;
-            return Ok(index.finish());
-        }
         let mut deltas = repo.deltas(old, new)?;
         for path in taken.keys() {
             if !deltas.iter().any(|delta| delta.path == *path) {
@@ -207,9 +212,15 @@ impl Checkout {
         let is_sparse = index.skips(paths::CONFIG);
         let is_removed = !self.has_journal() && repo.item(old, paths::ROOT)?.is_some();
         let (before, mut shown) = (self.shown(), self.shown());
+        let tree = new;
         for Delta { path, old, new } in deltas {
-            if is_sparse || is_removed {
-                index.set(&path, new, None, is_sparse)?;
+            if let Some(folder) = index.collapsed_over(&path) {
+                index.set(folder, repo.item(tree, folder.trim_end_matches('/'))?, None, true)?;
+                continue;
+            }
+            let is_skipped = (is_sparse || index.skips(&path)) && !self.dir.join(&path).exists();
+            if is_skipped || is_removed {
+                index.set(&path, new, None, is_skipped)?;
                 continue;
             }
             let [old_id, new_id] = [old, new].map(|item| item.map(|item| item.id));

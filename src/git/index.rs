@@ -101,49 +101,51 @@ impl Index {
         let files = self.file.entries().iter().filter(|entry| {
             !entry.flags.contains(Flags::SKIP_WORKTREE) && !entry.mode.is_submodule()
         });
-        files.map(|entry| {
-            (Path::new(std::ffi::OsStr::from_bytes(entry.path(&self.file))), entry.stat)
-        })
+        files.map(|entry| (self.path_of(entry), entry.stat))
+    }
+
+    fn path_of(&self, entry: &index::Entry) -> &Path {
+        Path::new(std::ffi::OsStr::from_bytes(entry.path(&self.file)))
     }
 
     pub fn paths_on_disk(&self) -> impl Iterator<Item = &Path> {
         self.on_disk().map(|(path, _)| path)
     }
 
-    #[expect(
-        clippy::cast_possible_truncation,
-        clippy::cast_sign_loss,
-        reason = "git keeps the low 32 bits"
-    )]
     pub fn matches_disk(&self, dir: &Path) -> bool {
         let Ok(dir) = std::fs::File::open(dir) else { return false };
-        self.on_disk().all(|(path, stat)| {
-            rustix::fs::statat(&dir, path, rustix::fs::AtFlags::SYMLINK_NOFOLLOW).is_ok_and(
-                |found| {
-                    // Git zeroes the size of an entry that it wants to read again.
-                    let has_size = stat.size == 0 || stat.size == found.st_size as u32;
-                    has_size
-                        && stat.mtime.secs == found.st_mtime as u32
-                        && [0, found.st_mtime_nsec as u32].contains(&stat.mtime.nsecs)
-                },
-            )
-        })
+        self.on_disk().all(|(path, stat)| is_unchanged(&dir, path, stat) == Some(true))
+    }
+
+    /// The changed files that git was told not to look at, so that `git status` omits them.
+    pub fn hidden_edits(&self, dir: &Path) -> Result<Vec<String>> {
+        let dir = std::fs::File::open(dir)?;
+        let is_hidden = |entry: &&index::Entry| {
+            entry.flags.intersects(Flags::SKIP_WORKTREE | Flags::ASSUME_VALID)
+                && is_unchanged(&dir, self.path_of(entry), entry.stat) == Some(false)
+        };
+        let hidden = self.file.entries().iter().filter(is_hidden);
+        Ok(hidden.map(|entry| self.path_of(entry).display().to_string()).collect())
     }
 
     pub fn has_conflicts(&self) -> bool {
         self.file.entries().iter().any(|entry| entry.stage_raw() != 0)
     }
 
-    /// Whether a sparse checkout leaves `path` off the disk.
+    /// Whether a sparse checkout leaves `path` off the disk. A new file goes with its neighbours.
     pub fn skips(&self, path: &str) -> bool {
-        self.file
-            .entry_by_path(path.into())
-            .is_some_and(|entry| entry.flags.contains(Flags::SKIP_WORKTREE))
+        let neighbour = |folder| self.file.prefixed_entries(BStr::new(folder))?.first();
+        let nearest = self.file.entry_by_path(path.into()).or_else(|| {
+            let in_journal = |folder: &&str| folder.matches('/').count() > 1;
+            folders_of(path).rev().filter(in_journal).find_map(neighbour)
+        });
+        self.collapsed_over(path).is_some()
+            || nearest.is_some_and(|entry| entry.flags.contains(Flags::SKIP_WORKTREE))
     }
 
-    /// A sparse index has one entry for a whole folder that is off the disk.
-    pub fn is_collapsed(&self, folder: &str) -> bool {
-        self.file.entry_by_path(format!("{folder}/").as_str().into()).is_some()
+    /// A sparse index has one entry for a whole folder that is off the disk. Its name ends in `/`.
+    pub fn collapsed_over<'a>(&self, path: &'a str) -> Option<&'a str> {
+        folders_of(path).find(|folder| self.file.entry_by_path((*folder).into()).is_some())
     }
 
     /// `on_disk` is the file, if it is known to hold `item`.
@@ -201,6 +203,28 @@ impl Index {
     }
 }
 
+/// The folders that `path` is in, outermost first, each with its `/`.
+fn folders_of(path: &str) -> impl DoubleEndedIterator<Item = &str> {
+    path.match_indices('/').map(|(at, _)| &path[..=at])
+}
+
+/// Judges by size and time. `None` if there is no such file.
+#[expect(
+    clippy::cast_possible_truncation,
+    clippy::cast_sign_loss,
+    reason = "git keeps the low 32 bits"
+)]
+fn is_unchanged(dir: &std::fs::File, path: &Path, stat: Stat) -> Option<bool> {
+    let found = rustix::fs::statat(dir, path, rustix::fs::AtFlags::SYMLINK_NOFOLLOW).ok()?;
+    // Git zeroes the size of an entry that it wants to read again.
+    let has_size = stat.size == 0 || stat.size == found.st_size as u32;
+    Some(
+        has_size
+            && stat.mtime.secs == found.st_mtime as u32
+            && [0, found.st_mtime_nsec as u32].contains(&stat.mtime.nsecs),
+    )
+}
+
 fn mode(item: Item) -> Mode {
     gix::objs::tree::EntryMode::from(item.kind).into()
 }
@@ -209,8 +233,8 @@ impl Repo {
     /// The staged files under `.loops` that differ from `HEAD`, with their staged content.
     pub fn staged_loop_files(&self) -> Result<Vec<super::trees::Delta>> {
         let mut git = Git::new(
-            self.git_dir(),
-            self.workdir(),
+            &std::path::absolute(self.git_dir())?,
+            self.workdir().map(std::path::absolute).transpose()?.as_deref(),
             &["diff", "--cached", "--raw", "-z", "--no-renames", "--no-abbrev", "--", ".loops"],
         );
         // `git commit -a` stages into an index of its own.

@@ -62,7 +62,12 @@ impl Repo {
             // A repository that moved keeps its worktrees; a copy does not get the original's.
             !owner.exists() && points_back(&dir, &owner.join("worktrees").join(name))
         };
-        is_ours.then(|| Worktree { dir, git_dir, repo: self.clone() })
+        let worktree = is_ours.then(|| Worktree { dir, git_dir, repo: self.clone() })?;
+        if owner != self.common {
+            // Git does not work there until the link is mended. A run that needs it tries again, aloud.
+            let _ = worktree.relink();
+        }
+        Some(worktree)
     }
 
     pub fn worktree_names(&self, prefix: &str) -> Vec<String> {
@@ -309,6 +314,11 @@ impl Worktree {
         let mut paths = self.unstaged()?;
         paths.extend(self.paths(&["diff-index", "-z", "--cached", "--name-only", "HEAD"])?);
         Ok(paths)
+    }
+
+    /// Edits that `uncommitted` cannot see, because git was told to assume that there are none.
+    pub fn hidden_edits(&self) -> Result<Vec<String>> {
+        Index::read(&self.repo, &self.git_dir)?.hidden_edits(&self.dir)
     }
 
     pub fn ignored(&self) -> Result<Vec<String>> {

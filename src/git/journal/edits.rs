@@ -1,6 +1,6 @@
 //! Hand edits. Each is validated and merged three-way; none is overwritten.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use gix::ObjectId;
@@ -15,7 +15,7 @@ use crate::{
     },
     model::{
         document::Flaw,
-        entry::{Entry, Status},
+        entry::{Entry, Kind, Status},
         history::Voice,
         ids::{EntryId, LoopName},
         message::Message,
@@ -46,16 +46,28 @@ pub fn take_uncommitted(txn: &mut Txn, checkout: &Checkout, tip: ObjectId) -> Re
     for path in shown.keys() {
         committed.insert(path.clone(), repo.item(tip_tree, path)?.map(|item| item.id));
     }
+    let mut files: BTreeMap<_, _> = committed
+        .into_iter()
+        .map(|(path, id)| (path.clone(), (id, checkout.read(&path))))
+        .collect();
+    let absent = files.iter().filter(|(_, (_, content))| content.is_none());
+    for path in checkout.left_out(&repo, absent.map(|(path, _)| path.clone()).collect())? {
+        files.remove(&path);
+    }
+    let open = txn.names(paths::INBOX)?;
     let (mut edited, mut refused) = (Vec::new(), Vec::new());
-    for (path, committed) in committed {
-        let content = checkout.read(&path);
+    for (path, (committed, content)) in files {
         let id = content.as_ref().map(|content| repo.hash_blob(content)).transpose()?;
         let base = shown
             .get(&path)
             .copied()
             .filter(|base| base.is_none_or(|base| repo.has(base)))
             .unwrap_or(committed);
-        if id == committed && !shown.contains_key(&path) {
+        let was_refused = || {
+            let owner = owner(&path, content.as_deref());
+            open.contains(&format!("{}.md", EntryId::of(&owner, Kind::Alert, &invalid_key(&path))))
+        };
+        if id == committed && !shown.contains_key(&path) && !was_refused() {
             continue;
         }
         if id == committed || id == base || is_from_journal(txn, tip, &path, id)? {
