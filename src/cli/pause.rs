@@ -1,6 +1,7 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
+use serde_json::json;
 
 use super::{Context, landed};
 use crate::{engine::decide::set_paused, model::ids::LoopName, view};
@@ -8,7 +9,12 @@ use crate::{engine::decide::set_paused, model::ids::LoopName, view};
 /// With no reason, it resumes.
 pub fn run(context: &Context, name: &LoopName, reason: Option<&str>) -> Result<ExitCode> {
     let project = context.project()?;
-    view::say(match (set_paused(&project, name, reason)?, reason) {
+    let has_changed = set_paused(&project, name, reason)?;
+    if context.json {
+        view::say_json(&json!({"loop": name, "paused": reason.is_some(), "changed": has_changed}))?;
+        return landed(&project);
+    }
+    view::say(match (has_changed, reason) {
         (true, Some(_)) => format!("{name} is paused; `loops resume {name}` starts it again."),
         (true, None) => format!("{name} runs again."),
         (false, Some(_)) => format!("{name} was paused already."),

@@ -31,6 +31,8 @@ pub fn run(context: &Context, Args { name }: &Args) -> Result<ExitCode> {
     }
     let (settings, body) =
         Document { path: "", text: &contract }.split().unwrap_or((None, &contract));
+    // The contract's own State section only seeded the one that follows.
+    let body = markdown::without_section(body, "state");
     let settings =
         settings.map(|range| markdown::fenced("toml", &contract[range])).unwrap_or_default();
     let log: Vec<_> = log

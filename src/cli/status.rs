@@ -8,7 +8,14 @@ use crate::view;
 
 pub fn run(context: &Context) -> Result<ExitCode> {
     let project = context.project()?;
-    let statuses = project.statuses(&project.journal.view()?)?;
+    let journal = project.journal.view()?;
+    let statuses = project.statuses(&journal)?;
+    if journal.is_waiting {
+        view::warn(format!(
+            "journal commits have not landed on {}; `loops tick` lands them unless git holds index.lock or cannot sign",
+            project.journal.branch
+        ));
+    }
     if context.json {
         view::say_json(
             &json!({"loops": statuses.iter().map(view::status::json).collect::<Vec<_>>()}),

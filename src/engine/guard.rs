@@ -1,10 +1,12 @@
 //! What `loops check` and the git hooks look for.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 
 use crate::{
     error::problem,
-    git::{Repo, names_in},
+    git::{Repo, names_in, trunk::LoopFolder},
     model::{
         config::Config,
         contract::Contract,
@@ -90,12 +92,21 @@ pub fn check(repo: &Repo) -> Result<Findings> {
     };
     let mut findings = Findings::default();
     let config = findings.read_config(read(paths::CONFIG).as_deref());
-    let contracts =
-        list(paths::ROOT).into_iter().map(|name| format!("{}/{name}/loop.md", paths::ROOT));
+    let mut contracts = Vec::new();
+    for name in list(paths::ROOT) {
+        let folder = format!("{}/{name}", paths::ROOT);
+        let inside = list(&folder);
+        if inside.iter().any(|file| file == "loop.md") {
+            contracts.push(format!("{folder}/loop.md"));
+        } else if looks_like_a_loop(&name, &inside) {
+            let warning = format!("{folder} is no loop; a contract is .loops/NAME/loop.md");
+            findings.warnings.push(warning);
+        }
+    }
     let journal = [paths::STATE, paths::INBOX]
         .into_iter()
         .flat_map(|folder| list(folder).into_iter().map(move |name| format!("{folder}/{name}")));
-    for path in contracts.chain(journal) {
+    for path in contracts.into_iter().chain(journal).collect::<BTreeSet<_>>() {
         if let Some(text) = read(&path) {
             findings.read(&path, &text, &config, &|path| read(path).is_some());
         }
@@ -103,23 +114,43 @@ pub fn check(repo: &Repo) -> Result<Findings> {
     Ok(findings)
 }
 
+/// Whether something directly in `.loops` that has no contract may be meant as a loop.
+fn looks_like_a_loop(name: &str, inside: &[String]) -> bool {
+    match name.strip_suffix(".md") {
+        Some(stem) => !stem.eq_ignore_ascii_case("readme"),
+        None => !inside.is_empty() && name.parse::<LoopName>().is_ok(),
+    }
+}
+
 /// Checks what is about to be committed.
 pub fn check_staged(repo: &Repo) -> Result<Findings> {
     let (staged, mut findings) = (repo.staged_loop_files()?, Findings::default());
-    let config = match staged.iter().find(|delta| delta.path == paths::CONFIG) {
-        // `loops` is being removed altogether.
-        Some(delta) if delta.new.is_none() => return Ok(findings),
-        Some(delta) => findings.read_config(repo.text(delta.new)?.as_deref()),
-        None if staged.is_empty() => return Ok(findings),
-        None => {
-            let committed = repo
-                .resolve("HEAD")?
-                .map(|head| repo.read(repo.tree_of(head)?, paths::CONFIG))
-                .transpose()?
-                .flatten();
-            Config::parse(&committed.unwrap_or_default()).unwrap_or_default()
+    let new_config = staged.iter().find(|delta| delta.path == paths::CONFIG).map(|delta| delta.new);
+    // Without its settings, `loops` is being removed altogether.
+    if staged.is_empty() || new_config == Some(None) {
+        return Ok(findings);
+    }
+    let head = repo.resolve("HEAD")?.map_or(Ok(repo.empty_tree()), |head| repo.tree_of(head))?;
+    let mut config =
+        Config::parse(&repo.read(head, paths::CONFIG)?.unwrap_or_default()).unwrap_or_default();
+    if let Some(item) = new_config {
+        let before = config;
+        config = findings.read_config(repo.text(item)?.as_deref());
+        if !findings.flaws.is_empty() {
+            return Ok(findings);
         }
-    };
+        // New settings can break a contract that is not staged, by dropping its agent.
+        for LoopFolder { name, tree } in repo.loop_folders(head)?.0 {
+            let text = repo.read(tree, "loop.md")?.unwrap_or_default();
+            if staged.iter().all(|delta| delta.path != paths::contract(&name))
+                && Contract::parse(&name, &text, &before).is_ok()
+            {
+                findings
+                    .flaws
+                    .extend(Contract::parse(&name, &text, &config).err().map(|flaw| *flaw));
+            }
+        }
+    }
     for delta in staged.iter().filter(|delta| delta.path != paths::CONFIG) {
         let new = repo.text(delta.new.filter(|item| repo.has(item.id)))?;
         if let Some(text) = &new {

@@ -169,14 +169,32 @@ fn explain(message: &str) -> (String, String) {
     });
     let remedy = match nearest {
         Some((_, known)) => format!("did you mean `{known}`?"),
-        None => {
-            format!("expected {}", expected.replace("a nonzero u32", "a whole number above zero"))
+        None if (cause, expected) == ("invalid type: map", "a sequence") => {
+            "there may be several of these, so write [[double brackets]]".to_owned()
         }
+        None => format!("expected {}", in_plain_words(expected)),
     };
-    (
-        cause.replace("unknown field", "unknown key").replace("unknown variant", "unknown value"),
-        remedy,
-    )
+    (in_plain_words(cause), remedy)
+}
+
+/// The parser speaks of Rust's types, and people wrote TOML.
+fn in_plain_words(message: &str) -> String {
+    const WORDS: [(&str, &str); 9] = [
+        ("unknown field", "unknown key"),
+        ("unknown variant", "unknown value"),
+        ("type: map", "type: table"),
+        ("type: sequence", "type: list"),
+        ("a nonzero u32", "a whole number above zero"),
+        ("a sequence", "a list, such as [\"a\", \"b\"]"),
+        ("a boolean", "true or false"),
+        ("literal string", "text in quotes"),
+        ("a map", "a table"),
+    ];
+    match message {
+        "u32" => "a whole number".to_owned(),
+        "f64" => "a number".to_owned(),
+        _ => WORDS.iter().fold(message.to_owned(), |text, (word, plain)| text.replace(word, plain)),
+    }
 }
 
 pub fn render(front: &impl Serialize, body: &str) -> String {

@@ -10,6 +10,7 @@ use super::text;
 pub struct Section {
     pub title: String,
     pub lines: Range<usize>,
+    heading_line: usize,
 }
 
 impl Section {
@@ -36,6 +37,7 @@ pub fn sections(markdown: &str) -> Vec<Section> {
             let next = headings[index + 1..].iter().find(|(other, ..)| other <= level);
             Section {
                 title: title.clone(),
+                heading_line: at.start.line - 1,
                 lines: at.end.line..next.map_or(last, |(_, at, _)| at.start.line - 1),
             }
         };
@@ -48,6 +50,14 @@ pub fn section_text(markdown: &str, word: &str) -> Option<String> {
     let lines: Vec<_> =
         markdown.lines().skip(section.lines.start).take(section.lines.len()).collect();
     Some(lines.join("\n").trim().to_owned())
+}
+
+/// `markdown` without the first heading that is `word`, and what stands under it.
+pub fn without_section(markdown: &str, word: &str) -> String {
+    let section = sections(markdown).into_iter().find(|section| section.is(word));
+    let cut = section.map_or(0..0, |section| section.heading_line..section.lines.end);
+    let lines = markdown.split_inclusive('\n').enumerate();
+    lines.filter(|(number, _)| !cut.contains(number)).map(|(_, line)| line).collect()
 }
 
 /// Outside text as a code block that nothing in it can close.

@@ -58,7 +58,10 @@ fn cron(text: &str) -> Result<Cron, String> {
         .fixed_time_rule(FixedTimeRule::NoWildcard)
         .build()
         .parse(if text == "@midnight" { "@daily" } else { text })
-        .map_err(|error| error.to_string().trim_end_matches('.').replace("; ", ", "))?;
+        .map_err(|error| {
+            let cause = error.to_string();
+            cause.trim_start_matches("Component error: ").trim_end_matches('.').replace("; ", ", ")
+        })?;
     let first =
         cron.find_next_occurrence(&Timestamp::UNIX_EPOCH.to_zoned_datetime(TimeZone::UTC), false);
     first.map(|_| cron).map_err(|_| "no day ever matches it".to_owned())

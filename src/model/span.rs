@@ -82,7 +82,9 @@ impl<'de> Deserialize<'de> for Span {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         match toml::Value::deserialize(from)? {
             toml::Value::String(text) => text.parse(),
-            other => Err(format!("`{other}` needs quotes and a unit, such as \"30m\"")),
+            other => Err(format!(
+                "`{other}` is not a length of time; add quotes and a unit, such as \"30m\""
+            )),
         }
         .map_err(de::Error::custom)
     }
