@@ -1,7 +1,5 @@
 //! A sealed place to run `loops`: its own HOME, a fixed clock, and nothing of the machine's git settings.
 
-#![expect(dead_code, reason = "until the tests that use it are in")]
-
 use std::{
     cell::{Cell, RefCell},
     collections::BTreeMap,
