@@ -11,6 +11,7 @@ mod pause;
 mod prune;
 mod report;
 mod run;
+mod schedule;
 mod show;
 mod status;
 mod tick;
@@ -93,6 +94,8 @@ enum Command {
     Resume { name: LoopName },
     /// Remove the lanes that are finished with
     PruneWorktrees(prune::Args),
+    /// Print, install or remove what calls `loops tick`
+    Schedule(schedule::Args),
     /// Check the contracts, settings and entries in this checkout
     Check,
     /// Check that this machine can run the loops
@@ -145,6 +148,7 @@ pub fn main() -> ExitCode {
         Command::Pause { name, reason } => pause::run(&context, &name, Some(&reason)),
         Command::Resume { name } => pause::run(&context, &name, None),
         Command::PruneWorktrees(args) => prune::run(&context, &args),
+        Command::Schedule(args) => schedule::run(&context, &args),
         Command::Check => check::run(&context),
         Command::Doctor => doctor::run(&context),
         Command::Hooks(command) => hooks::run(&context, &command),

@@ -126,6 +126,11 @@ impl Home {
         text
     }
 
+    /// What a local scheduler's ticks print.
+    pub fn tick_log(&self) -> PathBuf {
+        self.own.join("tick.log")
+    }
+
     pub fn bin(&self) -> PathBuf {
         self.own.join("bin")
     }

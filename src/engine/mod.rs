@@ -9,6 +9,7 @@ pub mod project;
 pub mod prune;
 pub mod review;
 pub mod run;
+pub mod schedule;
 pub mod settle;
 pub mod setup;
 pub mod status;

@@ -31,7 +31,7 @@ impl Edit {
 }
 
 pub(super) fn plan(setup: &Setup) -> Result<Plan> {
-    let env = setup.local_env()?.map(|(name, value)| format!("{name}={}", quote(&value))).join(" ");
+    let env = setup.local_env(|name, value| format!("{name}={}", quote(value)))?.join(" ");
     let tick = setup.tick_argv()?.map(quote).join(" ");
     let log = quote(path_text(&setup.log_file)?);
     let mark = format!(" # {}", setup.job_name());

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::{
     MARK, Plan, Setup,
-    hosted::{FIND_DUE, INSTALL_LOOPS, git_login, indent, yaml},
+    hosted::{FIND_DUE, INSTALL_LOOPS, git_login, nested, yaml},
     wake,
 };
 use crate::forge::OWN_JOB_PREFIX;
@@ -50,17 +50,17 @@ pub(super) fn plan(setup: &Setup) -> Result<Plan> {
 }
 
 fn workflow(setup: &Setup) -> Result<String> {
-    let triggers = indent(&triggers(setup), 2);
+    let triggers = nested(&triggers(setup), 2);
     let source = setup.source_url()?.map_or_else(|| "${{ vars.LOOPS_SOURCE }}".into(), yaml);
     // A job in which an agent runs must not write the cache that later jobs execute.
     let [prepare_plan, prepare_run] =
-        ["cache", "cache/restore"].map(|action| indent(&prepare_steps(setup, action), 6));
+        ["cache", "cache/restore"].map(|action| nested(&prepare_steps(setup, action), 6));
     let minutes = setup.minutes_for_one().min(LONGEST_JOB_MINUTES);
     let find_due = format!("set -- tick\n{WITH_EVENT}\n{FIND_DUE}\n{WRITE_MATRIX}");
-    let find_due = indent(&loops_step(setup, "github.token", "", &find_due)?, 8);
+    let find_due = nested(&loops_step(setup, "github.token", "", &find_due)?, 8);
     let tick = format!("set -- tick \"$LOOP\"\n{WITH_EVENT}\nloops \"$@\"");
     let token = "secrets.LOOPS_TOKEN || github.token";
-    let tick = indent(&loops_step(setup, token, "  LOOP: ${{ matrix.loop }}\n", &tick)?, 8);
+    let tick = nested(&loops_step(setup, token, "  LOOP: ${{ matrix.loop }}\n", &tick)?, 8);
     let install_agents = setup.install_agents().map(|script| {
         format!(
             "      - name: Install the agents
@@ -70,7 +70,7 @@ fn workflow(setup: &Setup) -> Result<String> {
         run: |
 {}
 ",
-            indent(&script, 10)
+            nested(&script, 10)
         )
     });
     let install_agents = install_agents.unwrap_or_default();
@@ -156,7 +156,7 @@ fn triggers(setup: &Setup) -> String {
 }
 
 fn prepare_steps(setup: &Setup, cache_action: &str) -> String {
-    let (trunk, version, install) = (yaml(&setup.trunk), &setup.version, indent(INSTALL_LOOPS, 4));
+    let (trunk, version, install) = (yaml(&setup.trunk), &setup.version, nested(INSTALL_LOOPS, 4));
     format!(
         r#"- uses: actions/checkout@v6
   with:
@@ -188,6 +188,6 @@ fn loops_step(setup: &Setup, token: &str, more_env: &str, script: &str) -> Resul
     let env =
         names.iter().filter_map(|name| Some(format!("  {name}: ${{{{ {} }}}}\n", value(name)?)));
     let script =
-        indent(&format!("{}\n{script}", git_login("$GITHUB_SERVER_URL", token_variable)), 2);
+        nested(&format!("{}\n{script}", git_login("$GITHUB_SERVER_URL", token_variable)), 2);
     Ok(format!("env:\n{more_env}{}run: |\n{script}", env.collect::<String>()))
 }

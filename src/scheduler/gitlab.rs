@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::{
     MARK, Plan, Setup,
-    hosted::{IMAGE, git_login, indent, yaml},
+    hosted::{IMAGE, git_login, nested, yaml},
     wake,
 };
 use crate::forge::OWN_JOB_PREFIX;
@@ -36,7 +36,7 @@ if [ "$CI_PIPELINE_SOURCE" = push ]; then set -- tick --event push; fi
         git_login("$CI_SERVER_URL", token_variable),
         setup.container_tick(),
     );
-    let script = indent(&script, 6);
+    let script = nested(&script, 6);
     let text = format!(
         r#"# {MARK}. Run it again when a loop's events or agents change.
 "{OWN_JOB_PREFIX}tick":

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use anyhow::Result;
 
 use super::{Setup, one_line};
-use crate::{error::problem, forge::Remote, http::Origin};
+use crate::{error::problem, forge::Remote, http::Origin, model::text};
 
 /// The npm package of each agent preset.
 const AGENT_PACKAGES: [(&str, &str); 4] = [
@@ -155,6 +155,7 @@ pub fn yaml(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }
 
-pub fn indent(text: &str, spaces: usize) -> String {
-    text.lines().map(|line| format!("{:spaces$}{line}", "")).collect::<Vec<_>>().join("\n")
+/// `block` at a depth, to stand on a line of its own in a larger text.
+pub fn nested(block: &str, spaces: usize) -> String {
+    text::indent(block, &" ".repeat(spaces)).trim_end_matches('\n').to_owned()
 }

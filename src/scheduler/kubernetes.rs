@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::{
     MARK, Plan, Setup, Step, argv,
-    hosted::{IMAGE, git_login, indent, yaml},
+    hosted::{IMAGE, git_login, nested, yaml},
     path_text, wake,
 };
 
@@ -21,7 +21,7 @@ set -- tick
         setup.container_tick(),
     );
     // Kubernetes reads `$(NAME)` itself, and turns `$$` into `$`.
-    let script = indent(&script.replace("$(", "$$("), 18);
+    let script = nested(&script.replace("$(", "$$("), 18);
     let env = [
         ("SERVER", Some(remote.origin.to_string())),
         ("REPO", Some(remote.path)),
@@ -33,7 +33,7 @@ set -- tick
     let env = env.into_iter().filter_map(|(name, value)| {
         Some(format!("- {{ name: {name}, value: {} }}\n", yaml(&value?)))
     });
-    let env = indent(&env.collect::<String>(), 16);
+    let env = nested(&env.collect::<String>(), 16);
     let (schedule, seconds) = (yaml(&wake::hourly(setup)), setup.minutes_for_all() * 60);
     let text = format!(
         "# {MARK}.

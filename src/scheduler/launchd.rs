@@ -8,8 +8,7 @@ pub(super) fn plan(setup: &Setup) -> Result<Plan> {
     let label = setup.job_name();
     let log = string(path_text(&setup.log_file)?);
     let tick = setup.tick_argv()?.map(string).join("\n    ");
-    let env =
-        setup.local_env()?.map(|(name, value)| format!("<key>{name}</key>{}", string(&value)));
+    let env = setup.local_env(|name, value| format!("<key>{name}</key>{}", string(value)))?;
     let env = env.join("\n    ");
     let text = format!(
         r#"<?xml version="1.0" encoding="UTF-8"?>

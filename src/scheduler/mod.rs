@@ -20,7 +20,7 @@ use std::{
 use anyhow::Result;
 use jiff::{Timestamp, tz::TimeZone};
 
-use crate::error::problem;
+use crate::{error::problem, model::schedule::Rhythm};
 
 /// In the first lines of every file that is written.
 const MARK: &str = "Written by `loops schedule`";
@@ -77,6 +77,8 @@ pub struct User {
     pub config_dir: PathBuf,
     /// The value of `PATH`.
     pub path: String,
+    /// Variables that move a folder, such as `XDG_STATE_HOME`. A tick must look where the user does.
+    pub folders: Vec<(&'static str, PathBuf)>,
 }
 
 #[derive(Clone, Debug)]
@@ -89,12 +91,6 @@ pub struct ScheduledLoop {
     pub agents: Vec<String>,
     pub variables: Vec<String>,
     pub max_duration: Duration,
-}
-
-#[derive(Clone, Debug)]
-pub enum Rhythm {
-    Cron(Box<croner::Cron>),
-    Every(Duration),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -178,12 +174,14 @@ impl Setup {
     }
 
     /// What a local scheduler's bare environment lacks. Agents look up their login by `USER`.
-    fn local_env(&self) -> Result<[(&'static str, String); 2]> {
+    fn local_env(&self, write: impl Fn(&str, &str) -> String) -> Result<Vec<String>> {
         let mut seen = HashSet::new();
         let folders =
             self.user.path.split(':').filter(|dir| dir.starts_with('/') && seen.insert(*dir));
         let path = folders.collect::<Vec<_>>().join(":");
-        Ok([("USER", one_line(&self.user.name)?.into()), ("PATH", one_line(&path)?.into())])
+        let moved = self.user.folders.iter().map(|(name, folder)| (*name, path_text(folder)));
+        let all = [("USER", one_line(&self.user.name)), ("PATH", one_line(&path))];
+        all.into_iter().chain(moved).map(|(name, value)| Ok(write(name, value?))).collect()
     }
 
     fn create_log_dir(&self) -> Step {

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::{
     Plan, Setup, Step,
-    hosted::{INSTALL_LOOPS, indent},
+    hosted::{INSTALL_LOOPS, nested},
     wake,
 };
 
@@ -39,7 +39,7 @@ Default limit in .loops/config.toml
         origin = remote.origin,
         repo = remote.path,
         trunk = setup.trunk,
-        script = indent(&script.join("\n"), 4),
+        script = nested(&script.join("\n"), 4),
         minutes = setup.minutes_for_all(),
     );
     let mut notes = setup.hosted_notes("the routine's environment")?;

@@ -8,7 +8,7 @@ pub(super) fn plan(setup: &Setup) -> Result<Plan> {
     let name = setup.job_name();
     let repo = path_text(&setup.repo)?.replace('%', "%%");
     let log = path_text(&setup.log_file)?.replace('%', "%%");
-    let env = setup.local_env()?.map(|(name, value)| quote(&format!("{name}={value}"))).join(" ");
+    let env = setup.local_env(|name, value| quote(&format!("{name}={value}")))?.join(" ");
     let tick = setup.tick_argv()?.map(quote).join(" ");
     // The colon keeps `$` in a path literal.
     let service = format!(

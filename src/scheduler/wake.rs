@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeSet, num::NonZeroU32};
 
-use super::{Rhythm, ScheduledLoop, Setup};
+use super::{ScheduledLoop, Setup};
+use crate::model::schedule::Rhythm;
 
 /// GitHub's shortest interval, in minutes.
 const GRID: u32 = 5;
@@ -27,7 +28,7 @@ fn due_minutes(scheduled: &ScheduledLoop, setup: &Setup) -> Vec<u32> {
     match &scheduled.rhythm {
         None => Vec::new(),
         Some(Rhythm::Every(interval)) => {
-            let step = usize::try_from(interval.as_secs() / 60).unwrap_or(60).max(1);
+            let step = usize::try_from(interval.0.as_secs() / 60).unwrap_or(60).max(1);
             (0..60).step_by(step).collect()
         }
         Some(Rhythm::Cron(cron)) => {

@@ -9,12 +9,14 @@ use std::{
 };
 
 use jiff::tz::TimeZone;
-use loops::scheduler::{self, Plan, Rhythm, ScheduledLoop, Setup, Step, Target, User, is_ours};
+use loops::model::schedule::Schedule;
+use loops::scheduler::{self, Plan, ScheduledLoop, Setup, Step, Target, User, is_ours};
 use tempfile::TempDir;
 
 use crate::support::{
     forge::{git, write_script},
     offline::{in_loopback_namespace, tools},
+    world::World,
 };
 
 const AWKWARD: &str = r#"my 100% "re'po" \% $HOME & <co>"#;
@@ -22,7 +24,7 @@ const AWKWARD: &str = r#"my 100% "re'po" \% $HOME & <co>"#;
 fn scheduled(name: &str, cron: &str, zone: &str) -> ScheduledLoop {
     ScheduledLoop {
         name: name.into(),
-        rhythm: Some(Rhythm::Cron(Box::new(cron.parse().unwrap()))),
+        rhythm: Some(cron.parse::<Schedule>().unwrap().rhythm),
         zone: TimeZone::get(zone).unwrap(),
         events: Vec::new(),
         agents: Vec::new(),
@@ -48,6 +50,7 @@ fn setup(root: &Path) -> Setup {
             home: root.into(),
             config_dir: root.join(".config"),
             path: format!("{}/my 5% bin:.:/usr/bin:/bin:/usr/bin", root.display()),
+            folders: Vec::new(),
         },
         loops: vec![triage, scheduled("links", "0 9 * * *", "Asia/Kolkata")],
         variables: vec!["SLACK_WEBHOOK".into()],
@@ -116,9 +119,7 @@ fn the_cron_line_works_in_a_bare_environment_with_an_awkward_path() {
     let plan = plan(Target::Cron, &setup);
     write_files(&plan);
 
-    // Cron ends the command at the first `%` without a backslash, and drops that backslash.
-    let line = plan.text.strip_prefix("* * * * * ").unwrap().replace(r"\%", "\0");
-    let command = line.split('%').next().unwrap().replace('\0', "%");
+    let command = as_cron_reads(&plan.text);
     assert_eq!(output(Command::new("env").args(["-i", "/bin/sh", "-c", &command])), "");
     let logged = fs_err::read_to_string(&setup.log_file).unwrap();
     assert_eq!(logged, format!("tester\n-C\n{}\ntick\nfound\n", setup.repo.display()));
@@ -170,6 +171,108 @@ fn hosted_schedulers_read_as_reviewed() {
         let name = format!("{target:?}").to_lowercase();
         insta::assert_snapshot!(name, format!("{}\n{}", plan.text, plan.notes.join("\n")));
     }
+}
+
+const OTHER_LINES: &str = "MAILTO=''\n# mine\n0 0 * * * backup\n";
+const CRONTAB: &str = r#"if [ "$1" = - ]; then cat >"$HOME/crontab"
+elif [ -e "$HOME/crontab" ]; then cat "$HOME/crontab"
+else echo "no crontab for tester" >&2; exit 1; fi"#;
+
+/// A repository whose PATH starts with a stand-in for `program`.
+fn world_with(program: &str, script: &str) -> World {
+    let world = World::with_loop("notes", "schedule = '@daily'\n[[discover]]\nrun = 'echo found'");
+    write_script(&world.root.join("bin").join(program), script);
+    let git = world.sh("dirname \"$(command -v git)\"");
+    world.set_variable("PATH", format!("{}/bin:{git}:/usr/bin:/bin", world.root.display()));
+    world.set_variable("USER", "tester");
+    world
+}
+
+fn with_remote(world: &World) {
+    world.write(".loops/config.toml", "format = 1 # kept\ntrunk = 'main'\nremote = 'origin'\n");
+    world.commit("share");
+    world.sh("git remote add origin https://git.example/writer/project.git");
+}
+
+/// Cron ends the command at the first `%` without a backslash, and drops that backslash.
+fn as_cron_reads(line: &str) -> String {
+    let line = line.strip_prefix("* * * * * ").unwrap().replace(r"\%", "\0");
+    line.split('%').next().unwrap().replace('\0', "%")
+}
+
+#[test]
+fn an_installed_cron_line_ticks_and_uninstalls_without_touching_other_lines() {
+    let mut world = world_with("crontab", CRONTAB);
+    let moved = world.root.join("my 100% repo");
+    fs_err::rename(&world.repo, &moved).unwrap();
+    world.repo = moved;
+    world.set_variable("XDG_STATE_HOME", world.root.join("my state"));
+    let crontab = world.home.join("crontab");
+    world.write(&crontab, OTHER_LINES);
+
+    let line = world.loops(&["schedule", "cron"]).ok().stdout;
+    assert_eq!(world.read(&crontab), OTHER_LINES);
+    for _ in 0..2 {
+        world.loops(&["schedule", "cron", "--install"]).ok().says("tick.log");
+        assert_eq!(world.read(&crontab), format!("{OTHER_LINES}{line}"));
+    }
+
+    let home = format!("HOME={}", world.home.display());
+    output(Command::new("env").args(["-i", &home, "/bin/sh", "-c", &as_cron_reads(&line)]));
+    assert!(world.sh("cat \"$XDG_STATE_HOME\"/loops/*/tick.log").contains("notes: ok"));
+    assert!(world.field("found", "lane").contains("my state"));
+
+    world.loops(&["schedule", "cron", "--uninstall"]).ok().says("Removed");
+    assert_eq!(world.read(&crontab), OTHER_LINES);
+    world.loops(&["schedule", "cron", "--uninstall"]).ok().says("nothing to remove");
+}
+
+#[test]
+fn a_first_crontab_is_created_but_an_unreadable_one_is_not_replaced() {
+    let world = world_with("crontab", CRONTAB);
+    world.loops(&["schedule", "cron", "--install"]).ok();
+    let installed = world.read(world.home.join("crontab"));
+    assert_eq!(installed.lines().count(), 1);
+
+    let refusing =
+        format!("[ \"$1\" = - ] || {{ echo 'Permission denied' >&2; exit 1; }}\n{CRONTAB}");
+    write_script(&world.root.join("bin/crontab"), &refusing);
+    world.loops(&["schedule", "cron", "--uninstall"]).exits(1).says("Permission denied");
+    assert_eq!(world.read(world.home.join("crontab")), installed);
+}
+
+#[test]
+fn systemd_units_are_written_enabled_and_removed() {
+    let world = world_with("systemctl", r#"echo "$2" >>"$HOME/calls""#);
+    world.loops(&["schedule", "systemd", "--install"]).ok();
+    assert_eq!(world.sh("ls ~/.config/systemd/user | cut -d. -f2"), "service\ntimer");
+    world.loops(&["schedule", "systemd", "--uninstall"]).ok();
+    assert_eq!(world.sh("ls ~/.config/systemd/user"), "");
+    assert_eq!(world.sh("cat ~/calls"), "daemon-reload\nenable\ndisable\ndaemon-reload");
+}
+
+#[test]
+fn a_workflow_needs_a_remote_and_never_replaces_a_persons_file() {
+    let (world, workflow) = (world_with("crontab", ""), ".github/workflows/loops.yml");
+    world.loops(&["schedule", "github"]).exits(1).says("loops init --remote");
+    with_remote(&world);
+    world.loops(&["schedule", "github", "--install", "--from", "https://git.example/loops"]).ok();
+    assert!(world.read(workflow).contains("https://git.example/loops"));
+
+    world.write(workflow, "name: mine\n");
+    world.loops(&["schedule", "github", "--install"]).exits(1).says("was not written by");
+    world.loops(&["schedule", "github", "--uninstall"]).ok();
+    assert_eq!(world.read(workflow), "name: mine\n");
+}
+
+#[test]
+fn a_routine_sets_daily_runs_and_keeps_the_other_settings() {
+    let world = world_with("crontab", "");
+    with_remote(&world);
+    let before = world.read(".loops/config.toml");
+    world.loops(&["schedule", "routine", "--install", "--starts", "3"]).ok().says("0 0,8,16 * * *");
+    assert_eq!(world.read(".loops/config.toml"), format!("{before}\n[limits]\ndaily_runs = 3\n"));
+    world.loops(&["check"]).ok();
 }
 
 /// A shallow clone, and programs that log their arguments in place of those that need the network.

@@ -1,0 +1,206 @@
+//! Gathering what a scheduler must know, and carrying out the steps that install it.
+
+use std::{
+    num::NonZeroU32,
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+
+use super::project::Project;
+use crate::{
+    error::problem,
+    exec::{Env, Job, Output},
+    git::{remove_path, replace_file},
+    model::{
+        agent::Program,
+        config::Config,
+        contract::{Contract, Place},
+        limits::StatedLimits,
+        paths, text,
+    },
+    scheduler::{ScheduledLoop, Setup, Step, Target, User, cron, is_ours},
+};
+
+const PATIENCE: Duration = Duration::from_mins(2);
+const MOST_OUTPUT_BYTES: usize = 8 << 20;
+const FOLDER_VARIABLES: [&str; 4] =
+    ["XDG_STATE_HOME", "XDG_CONFIG_HOME", "CARGO_HOME", "RUSTUP_HOME"];
+
+/// The facts for `target`, and a warning for each contract that could not be read.
+pub fn describe(
+    project: &Project,
+    target: Target,
+    source: Option<String>,
+    routine_starts: NonZeroU32,
+) -> Result<(Setup, Vec<String>)> {
+    let (repo, config) = (&project.repo, &project.trunk.config);
+    let place = if target.is_hosted() { Place::Ci } else { Place::Local };
+    let (mut loops, mut warnings) = (Vec::new(), Vec::new());
+    for folder in project.folders()? {
+        match project.load(&folder)? {
+            Ok(this) if this.contract.runs_on.is_none_or(|only| only == place) => {
+                loops.push(scheduled(&this.contract));
+            }
+            Ok(_) => {}
+            Err(flaw) => warnings.push(format!("{} cannot run: {flaw}", folder.name)),
+        }
+    }
+    // Files to commit belong in this worktree; a local job must outlive it.
+    let here = repo.workdir().filter(|_| target.is_hosted()).map(Path::to_owned);
+    let dir = here.or_else(|| repo.main_checkout()).unwrap_or_else(|| repo.common_dir().into());
+    let remote_url = |name: &String| repo.setting(&format!("remote.{name}.url"));
+    let setup = Setup {
+        repo: fs_err::canonicalize(dir)?,
+        binary: std::env::current_exe()?,
+        log_file: project.home.tick_log(),
+        user: user()?,
+        loops,
+        variables: Vec::new(),
+        token_variable: None,
+        trunk: project.trunk.name.clone(),
+        remote_url: config.remote.as_ref().and_then(remote_url),
+        version: env!("CARGO_PKG_VERSION").to_owned(),
+        source,
+        routine_starts,
+        now: repo.clock.now(),
+    };
+    Ok((setup, warnings))
+}
+
+fn scheduled(contract: &Contract) -> ScheduledLoop {
+    let presets = contract.agents().filter_map(|agent| match &agent.program {
+        Program::Preset { preset, .. } => Some(preset.name().to_owned()),
+        Program::Shell(_) => None,
+    });
+    ScheduledLoop {
+        name: contract.name.to_string(),
+        rhythm: contract.schedule.as_ref().map(|schedule| schedule.rhythm.clone()),
+        zone: contract.zone.0.clone(),
+        events: contract.on.clone(),
+        agents: presets.collect(),
+        variables: contract.variables().cloned().collect(),
+        max_duration: contract.limits(StatedLimits::NONE).max_duration.0,
+    }
+}
+
+fn user() -> Result<User> {
+    let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+    let folder = |name| variable(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let home =
+        std::env::home_dir().ok_or_else(|| problem("there is no home folder", "set HOME"))?;
+    let name = match variable("USER").or_else(|| variable("LOGNAME")) {
+        Some(name) => name,
+        None => text::decode(&succeed(&["id", "-un"], "")?.stdout).trim().to_owned(),
+    };
+    Ok(User {
+        name,
+        id: rustix::process::getuid().as_raw(),
+        config_dir: folder("XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config")),
+        home,
+        path: variable("PATH").unwrap_or_else(|| "/usr/bin:/bin".to_owned()),
+        folders: FOLDER_VARIABLES.iter().filter_map(|&name| Some((name, folder(name)?))).collect(),
+    })
+}
+
+/// Returns what to tell the user, if the step changed something.
+pub fn carry_out(project: &Project, setup: &Setup, step: &Step) -> Result<Option<String>> {
+    let changed = |verb: &str, path: &Path| {
+        Some(match path.strip_prefix(&setup.repo) {
+            Ok(inner) => format!("{verb} {}; commit that and push it.", inner.display()),
+            Err(_) => format!("{verb} {}.", path.display()),
+        })
+    };
+    let content = |path: &Path| std::fs::read(path).ok().map(|bytes| text::decode(&bytes));
+    Ok(match step {
+        Step::CreateDir(path) => {
+            // First, so that the state folder is private from the start.
+            project.home.prepare()?;
+            fs_err::create_dir_all(path)?;
+            None
+        }
+        Step::Write { path, text } => match content(path) {
+            Some(old) if old == *text => None,
+            Some(old) if !is_ours(&old) => {
+                let cause = format!("{} was not written by `loops schedule`", path.display());
+                return Err(problem(
+                    cause,
+                    "move it away, or leave out --install and merge by hand",
+                ));
+            }
+            _ => {
+                replace_file(path, text)?;
+                changed("Wrote", path)
+            }
+        },
+        Step::Remove(path) if content(path).is_some_and(|old| is_ours(&old)) => {
+            remove_path(path)?;
+            changed("Removed", path)
+        }
+        Step::Remove(_) => None,
+        Step::Run(argv) => {
+            succeed(argv, "")?;
+            Some(format!("Ran `{}`.", argv.join(" ")))
+        }
+        Step::TryRun(argv) => {
+            start(argv, "")?.ending.is_success().then(|| format!("Ran `{}`.", argv.join(" ")))
+        }
+        Step::EditCrontab(edit) => edit_crontab(edit)?,
+        Step::SetDailyRuns(runs) => {
+            let path = setup.repo.join(paths::CONFIG);
+            let before = content(&path).unwrap_or_default();
+            Config::parse(&before).map_err(|flaw| *flaw)?;
+            let mut config: toml_edit::DocumentMut = before.parse()?;
+            config.entry("limits").or_insert_with(toml_edit::table)["daily_runs"] =
+                toml_edit::value(i64::from(runs.get()));
+            replace_file(&path, config.to_string())?;
+            changed(&format!("Set daily_runs = {runs} in"), &path)
+        }
+    })
+}
+
+fn edit_crontab(edit: &cron::Edit) -> Result<Option<String>> {
+    let list = ["crontab", "-l"];
+    let listed = start(&list, "")?;
+    // To take any other failure for an empty crontab would wipe the user's lines.
+    let complaint = text::decode(&listed.stderr);
+    let has_none = ["no crontab for", "No such file"].iter().any(|words| complaint.contains(words));
+    if !listed.ending.is_success() && !has_none {
+        return Err(failure(&list, &listed));
+    }
+    let before = String::from_utf8(listed.stdout).ok().filter(|_| !listed.truncated);
+    let before = before.ok_or_else(|| {
+        problem("your crontab is not UTF-8 text", "change it yourself with `crontab -e`")
+    })?;
+    let after = edit.apply(&before);
+    if after.trim_end() == before.trim_end() {
+        return Ok(None);
+    }
+    succeed(&["crontab", "-"], &after)?;
+    let is_removal = after.lines().count() < before.lines().count();
+    let verb = if is_removal { "Removed" } else { "Set" };
+    Ok(Some(format!("{verb} this repository's line in your crontab.")))
+}
+
+fn start(argv: &[impl AsRef<str>], stdin: &str) -> Result<Output> {
+    let mut env = Env::inherited();
+    env.set("LC_ALL", "C");
+    let argv = argv.iter().map(AsRef::as_ref);
+    let job = Job::new(argv, Path::new("/"), env, Instant::now() + PATIENCE);
+    Job { stdin: stdin.into(), ..job }.capture(MOST_OUTPUT_BYTES)
+}
+
+fn succeed(argv: &[impl AsRef<str>], stdin: &str) -> Result<Output> {
+    let output = start(argv, stdin)?;
+    if output.ending.is_success() { Ok(output) } else { Err(failure(argv, &output)) }
+}
+
+fn failure(argv: &[impl AsRef<str>], output: &Output) -> anyhow::Error {
+    let command = argv.iter().map(AsRef::as_ref).collect::<Vec<_>>().join(" ");
+    let complaint = text::one_line(&text::decode(&output.stderr), 300);
+    problem(
+        format!("`{command}` {}: {complaint}", output.ending),
+        "mend that and try again, or use another scheduler",
+    )
+}
