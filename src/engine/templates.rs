@@ -26,6 +26,25 @@ complete = true
 run = "git grep -I -w TODO -- . ':!.loops'"
 complete = true"#;
 
+/// A test or subtest, or a package that does not build and so names no test.
+const GO_FAILURES: &str = r"^\s*(--- FAIL:|FAIL)\s(?<key>\S+) (\(|\[(build|setup) failed)";
+
+/// What names a runner in a script, and its lines for failing tests.
+const NODE_RUNNERS: [(&str, &str); 3] = [
+    ("vitest", r"^\s*FAIL +(?<key>.+?)( \[ .* \])?$"),
+    // Jest marks what tests print in the same way, as "Console".
+    ("jest", r"^  ● (?<key>.{8,}|[^C].*|C.{0,5}|C.{5}[^e])$"),
+    // TAP before Node 23. An unescaped `#` starts a TODO, whose failure is expected.
+    ("--test", r"^\s*(not ok \d+ -|✖) (?<key>(\\#|[^#])*?[^:#])( \([\d.]+ms\))?$"),
+];
+
+/// A lock file, its package manager, and the install that obeys it.
+const NODE_MANAGERS: [(&str, &str, &str); 3] = [
+    ("package-lock.json", "npm", "npm ci"),
+    ("pnpm-lock.yaml", "pnpm", "pnpm install --frozen-lockfile"),
+    ("yarn.lock", "yarn", "yarn install --frozen-lockfile"),
+];
+
 pub struct Template(&'static Dir<'static>);
 
 /// How a project runs its tests.
@@ -169,7 +188,7 @@ impl Tests {
             );
         }
         if dir.join("go.mod").exists() {
-            return plain("go test -v ./...", r"^\s*--- FAIL: (?<key>\S+)");
+            return plain("go test -v ./...", GO_FAILURES);
         }
         Self::pytest(dir).or_else(|| Self::npm(dir))
     }
@@ -218,29 +237,28 @@ impl Tests {
         let package: serde_json::Value =
             serde_json::from_str(&text::decode(&std::fs::read(dir.join("package.json")).ok()?))
                 .ok()?;
-        let script = package["scripts"]["test"]
-            .as_str()
-            .filter(|script| !script.contains("no test specified"))?;
-        let runners = [
-            ("vitest", r"^\s*FAIL +(?<key>.+?)( \[ .* \])?$"),
-            ("jest", r"^\s*● (?<key>.+ › .+|[^CVD].*)$"),
-            ("--test", r"^\s*(not ok \d+ -|✖) (?<key>.*?[^:])( \([\d.]+ms\))?$"),
-        ];
+        let script = |name: &str| package["scripts"][name].as_str();
+        let test = script("test").filter(|script| !script.contains("no test specified"))?;
+        // `test` often only calls other scripts, and one of those has the runner.
+        let called = test.split([' ', '&', ';']).filter_map(|word| Some((word, script(word)?)));
+        let runner = [("test", test)].into_iter().chain(called).find_map(|(name, script)| {
+            let (_, failures) = NODE_RUNNERS.iter().find(|(word, _)| text::names(script, word))?;
+            Some((name, *failures))
+        });
         let has_dependencies = ["dependencies", "devDependencies"]
             .iter()
             .any(|key| package[key].as_object().is_some_and(|all| !all.is_empty()));
-        let install = if dir.join("package-lock.json").exists() {
-            "npm ci"
-        } else {
-            "npm install --no-package-lock"
-        };
-        let failures = runners
+        let env = Env::inherited();
+        let (_, manager, install) = NODE_MANAGERS
             .into_iter()
-            .find(|(runner, _)| script.contains(runner))
-            .map(|(_, pattern)| pattern);
+            .find(|(lock, manager, _)| dir.join(lock).exists() && env.which(manager).is_some())
+            .unwrap_or(("", "npm", "npm install --no-package-lock"));
         Some(Self {
-            run: "npm test".to_owned(),
-            failures,
+            run: match runner {
+                None | Some(("test", _)) => format!("{manager} test"),
+                Some((name, _)) => format!("{manager} run {name}"),
+            },
+            failures: runner.map(|(_, failures)| failures),
             setup: has_dependencies.then_some(install),
         })
     }

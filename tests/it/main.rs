@@ -5,6 +5,7 @@
 mod guards;
 mod heartbeat;
 mod insight;
+mod manual;
 mod proof;
 mod support;
 mod teams;

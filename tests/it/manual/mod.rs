@@ -1,0 +1,6 @@
+//! What a new user meets first: the example, the first tick, and a manual that is up to date.
+
+mod example;
+mod first_tick;
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
