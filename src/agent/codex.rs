@@ -52,6 +52,8 @@ fn prepare(call: &Call, launch: &mut Launch) -> Result<()> {
     // Its own sandbox cannot start inside ours.
     launch.args(["exec", "--json", "--sandbox", "danger-full-access", "--skip-git-repo-check"]);
     launch.option("-c", "approval_policy=\"never\"");
+    // A login shell would reset PATH, and lose `loops report` and the user's toolchains.
+    launch.option("-c", "allow_login_shell=false");
     // Unlike `--disable`, this is no error in a version without the feature.
     launch.option("-c", "features.unbounded_connection_retries=false");
     // A worktree would inherit the trust that the user gave to the repository.
