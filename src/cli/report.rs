@@ -5,7 +5,8 @@ use anyhow::Result;
 use super::Context;
 use crate::{
     error::usage,
-    model::{log::Role, report::Report},
+    model::{log::Role, report::Report, state, text},
+    view,
 };
 
 pub fn run(context: &Context, report: &Report) -> Result<ExitCode> {
@@ -26,5 +27,14 @@ pub fn run(context: &Context, report: &Report) -> Result<ExitCode> {
     // One write to a file in append mode, so that reports made at once do not mix.
     let line = serde_json::to_string(report)? + "\n";
     fs_err::File::options().create(true).append(true).open(file)?.write_all(line.as_bytes())?;
+    if let Some(complaint) = complaint_about_state() {
+        view::remark(format!("warning: {complaint}, or $LOOPS_STATE will not be saved"));
+    }
     Ok(ExitCode::SUCCESS)
+}
+
+/// An agent reports before it stops, so this is the last moment at which it can shorten its state.
+fn complaint_about_state() -> Option<String> {
+    let memory = fs_err::read(std::env::var_os("LOOPS_STATE")?).ok()?;
+    state::check_size(&text::decode(&memory)).err()
 }

@@ -52,8 +52,35 @@ struct Listener<'a> {
     budget: Money,
     reported: Money,
     action: String,
-    /// The start of the output, and its end.
-    transcript: (Vec<u8>, Vec<u8>),
+    transcript: Transcript,
+}
+
+/// The start of an agent's output, and its end.
+#[derive(Default)]
+struct Transcript {
+    bytes: Vec<u8>,
+    has_gap: bool,
+}
+
+impl Transcript {
+    fn add(&mut self, bytes: &[u8]) {
+        self.bytes.extend_from_slice(bytes);
+        if self.bytes.len() > 3 * TRANSCRIPT_HALF {
+            self.bytes.drain(TRANSCRIPT_HALF..self.bytes.len() - TRANSCRIPT_HALF);
+            self.has_gap = true;
+        }
+    }
+
+    fn text(&self) -> String {
+        if !self.has_gap {
+            return text::decode(&self.bytes);
+        }
+        // The words at the cuts go too: half of a secret would not be recognised.
+        let (head, tail) = self.bytes.split_at(TRANSCRIPT_HALF);
+        let end = head.iter().rposition(u8::is_ascii_whitespace).unwrap_or_default();
+        let start = tail.iter().position(u8::is_ascii_whitespace).unwrap_or(tail.len());
+        format!("{}\n[…]{}", text::decode(&head[..end]), text::decode(&tail[start..]))
+    }
 }
 
 impl Listener<'_> {
@@ -75,11 +102,7 @@ impl Observer for Listener<'_> {
             Stream::Out => self.session.stdout(bytes),
             Stream::Err => self.session.stderr(bytes),
         }
-        let (head, tail) = &mut self.transcript;
-        if head.len() < TRANSCRIPT_HALF { head } else { &mut *tail }.extend_from_slice(bytes);
-        if tail.len() > 2 * TRANSCRIPT_HALF {
-            tail.drain(..tail.len() - TRANSCRIPT_HALF);
-        }
+        self.transcript.add(bytes);
         if self.spent() > self.budget { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 
@@ -248,7 +271,7 @@ impl Run<'_> {
             budget,
             reported: Money::ZERO,
             action: String::new(),
-            transcript: Default::default(),
+            transcript: Transcript::default(),
         };
         let mut job = self
             .job(Job::new(launch.argv, &worktree.dir, desk.env.clone(), self.deadline()), &desk);
@@ -256,19 +279,13 @@ impl Run<'_> {
         job.soft_stop = if launch.stop_with_sigint { SoftStop::Int } else { SoftStop::Term };
         let ending = worktree.exposed(|| job.stream(&mut listener));
         listener.session.poll();
-        let (spent, Listener { session, transcript: (head, tail), .. }) =
-            (listener.spent(), listener);
+        let (spent, Listener { session, transcript, .. }) = (listener.spent(), listener);
         let mut reply =
             session.finish(if let Ok(Ending::Exited(code)) = ending { Some(code) } else { None });
         self.spent = self.spent + spent;
         self.watch_for(std::mem::take(&mut reply.secrets));
         remove_path(&scratch)?;
-        let gap = if tail.is_empty() { "" } else { "\n[…]\n" };
-        let transcript = format!(
-            "{prompt}\n======== output ========\n{}{gap}{}",
-            text::decode(&head),
-            text::decode(&tail)
-        );
+        let transcript = format!("{prompt}\n======== output ========\n{}", transcript.text());
         replace_file(
             &self.dir.join(format!("{:02}-{role}.log", names_in(&self.dir.join("desks")).len())),
             self.secrets.redact(&transcript).as_bytes(),

@@ -85,12 +85,13 @@ impl Desk {
     }
 
     pub fn reports(&self) -> Reports {
-        Reports::parse(
-            &text::decode(
-                &read_untrusted(&self.dir.join("reports"), MOST_REPORT_BYTES).unwrap_or_default(),
-            ),
-            self.role,
-        )
+        let lines = read_untrusted(&self.dir.join("reports"), MOST_REPORT_BYTES);
+        Reports::parse(&text::decode(&lines.unwrap_or_default()), self.role)
+    }
+
+    /// One that a dead run left behind, to be cleared.
+    pub fn abandoned(role: Role, dir: PathBuf) -> Self {
+        Self { role, dir, env: Env::default(), sandbox: None, trust: Trust::Sandboxed }
     }
 }
 
@@ -244,7 +245,7 @@ impl Run<'_> {
         reports
     }
 
-    pub(super) fn take_memory(&mut self, desk_dir: &Path) {
+    fn take_memory(&mut self, desk_dir: &Path) {
         let Some(bytes) = read_untrusted(&desk_dir.join("state.md"), MOST_REPORT_BYTES) else {
             return;
         };

@@ -11,7 +11,7 @@ use crate::{
     model::{
         entry::{Entry, Status},
         ids::EntryId,
-        log::{Outcome, Role},
+        log::{Outcome, Role, Worked},
         money::Cost,
         paths, text,
     },
@@ -110,6 +110,12 @@ impl Run<'_> {
         let mut work = Work::on(&entry);
         work.end =
             self.iterate(&view, &mut work).unwrap_or_else(|error| End::Halted(Halt::of(&error)));
+        let worked = match work.end {
+            End::Offered => Worked::Offered,
+            End::NothingToChange => Worked::Unchanged,
+            End::Halted(_) => Worked::Halted,
+        };
+        self.facts.worked.insert(id.clone(), worked);
         Ok(Some(work))
     }
 
@@ -132,8 +138,12 @@ impl Run<'_> {
                 self.limits.max_runs,
                 work.entry.label()
             ));
+            let refusal = self.refused_memory.as_ref().map(|(why, _)| {
+                format!("Your last edit of $LOOPS_STATE was not saved: {why}.\n\n")
+            });
+            let told = refusal.unwrap_or_default() + &feedback;
             let prompt = self.briefed(view, |briefing| {
-                briefing.executor(&work.entry, private.as_deref(), &feedback)
+                briefing.executor(&work.entry, private.as_deref(), &told)
             })?;
             let answer = self.call(Role::Executor, agent, &lane, Some(&work.entry), &prompt);
             if let Ok(answer) = &answer {

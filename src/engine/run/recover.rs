@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Glimpse, Halt, Marker, Run, RunReport, Watcher, marker};
+use super::{Glimpse, Halt, Marker, Run, RunReport, Watcher, desk::Desk, marker};
 use crate::{
     engine::{ledger::state_of, project::Project},
     exec::end_strays,
@@ -55,8 +55,12 @@ pub fn recover(project: &Project, name: &LoopName, lock: &Lock) -> Result<Option
         run.charge(Role::Executor, Cost::UNKNOWN);
         let mut desks = names_in(&run.dir.join("desks"));
         desks.retain(|desk| desk.ends_with("-executor"));
-        if let Some(last) = desks.iter().max_by_key(|desk| (desk.len(), *desk)) {
-            run.take_memory(&run.dir.join("desks").join(last));
+        desks.sort_by_key(|desk| (desk.len(), desk.clone()));
+        for desk in desks {
+            run.clear_desk(
+                &Desk::abandoned(Role::Executor, run.dir.join("desks").join(desk)),
+                None,
+            );
         }
         for entry in view
             .inbox()?

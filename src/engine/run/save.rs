@@ -9,7 +9,7 @@ use super::{
     inspect::{Inspection, inspect},
 };
 use crate::{
-    git::worktree::Worktree,
+    git::{commits::Follow, worktree::Worktree},
     model::{
         entry::{Entry, Lane},
         history::Voice,
@@ -46,7 +46,7 @@ impl Run<'_> {
                 "commit: by loops",
             )
         };
-        if let Some(secret) = &inspection.secret {
+        if let Some(secret) = inspection.secret.clone().or(self.secret_in_commits(known, parent)?) {
             if tip != known {
                 move_to(known)?;
             }
@@ -87,7 +87,35 @@ impl Run<'_> {
                 text::one_line(&inspection.judgement.breaches.join("; "), 300)
             )));
         }
+        // Git would take such a folder as a bare link to a commit that nobody else has.
+        if let Some(folder) = lane.uncommitted()?.iter().find(|path| path.ends_with('/')) {
+            return Err(blocked(format!(
+                "{} is a git repository of its own, so its files stay uncommitted in the lane's worktree; remove its .git to keep them",
+                text::one_line(folder, 200)
+            )));
+        }
         Ok((tree, inspection))
+    }
+
+    /// A secret that one of the agent's own commits added, even if a later one took it out.
+    fn secret_in_commits(&self, known: ObjectId, head: ObjectId) -> Result<Option<String>> {
+        let repo = &self.project.repo;
+        for id in repo.commits_since(Some(known), head, Follow::AllParents)? {
+            let commit = repo.commit(id)?;
+            // What a merge of the trunk brings in is not the agent's doing.
+            if commit.parents.len() > 1 || repo.is_ancestor(id, self.project.trunk.tip) {
+                continue;
+            }
+            let before = repo.tree_before(&commit)?;
+            let in_files = inspect(repo, self.contract, &self.secrets, before, commit.tree)?.secret;
+            let in_message = self.secrets.find(&text::decode(&commit.message));
+            let found =
+                in_files.or(in_message.map(|what| format!("a commit message holds {what}")));
+            if found.is_some() {
+                return Ok(found);
+            }
+        }
+        Ok(None)
     }
 
     /// Commits what the agent of a dead run left in the entry's lane.
