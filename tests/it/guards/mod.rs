@@ -1,3 +1,14 @@
 //! Agents inside guard rails: fuses, supervisor, sandbox, fence and secrets.
 
+mod builds;
+mod doctor;
+mod executor;
+mod failures;
+mod fence;
+mod fuses;
+mod memory;
 mod real_clis;
+mod sandbox;
+mod scripted;
+mod secrets;
+mod supervisor;

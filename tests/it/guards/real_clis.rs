@@ -1,258 +1,186 @@
-//! Drives the real agent CLIs against a scripted model. Needs `.ci/install-agents`.
+//! The real agent CLIs, started by `loops` against a scripted model.
 #![cfg(target_os = "linux")]
 
-use std::{
-    collections::BTreeMap,
-    ffi::OsString,
-    fs::File,
-    io::Read,
-    os::unix::process::CommandExt,
-    path::PathBuf,
-    process::Command,
-    thread,
-    time::{Duration, Instant},
+use loops::model::{
+    agent::{Preset, Tokens},
+    money::Money,
 };
+use serde_json::{Value, json};
 
+use super::scripted::{Traces, assert_has, contract};
 use crate::support::{
     model_server::{ModelServer, REFRESHED_TOKEN, Turn},
     offline::in_loopback_namespace,
     real_agents::{DUMMY_KEY, Recipe},
+    world::World,
 };
-use landlock::{ABI, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, path_beneath_rules};
-use loops::{
-    agent::{self, Call, Failure, Reply},
-    model::{
-        agent::{AgentSpec, Preset, Tokens},
-        money::{Cost, Money},
-    },
-};
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
-struct Bench {
-    root: tempfile::TempDir,
-    budget: Money,
-    edit_hook: Option<String>,
+const FIX: &str = "echo 'add() { echo $(($1 + $2)); }' > add.sh";
+
+/// A project whose one test fails.
+fn project(recipe: &Recipe, settings: &str) -> World {
+    let settings = format!("{settings}\n[[verify]]\nrun = 'sh test.sh'");
+    let world = World::with_loop("fix", &contract(&recipe.contract, &settings));
+    world.write("add.sh", "add() { echo $(($1 - $2)); }\n");
+    world.write("test.sh", ". ./add.sh\ntest \"$(add 2 3)\" = 5\n");
+    world.commit("add");
+    recipe.write_files(&world.home);
+    for (name, value) in &recipe.variables {
+        world.set_variable(name, value);
+    }
+    world
 }
 
-impl Bench {
-    fn new() -> Self {
-        let root = tempfile::tempdir().unwrap();
-        let setup = "mkdir home run scratch tmp && git init -q repo && cd repo &&
-            git -c user.name=T -c user.email=t@example.com commit -q --allow-empty -m Start &&
-            git worktree add -q ../lane";
-        assert!(
-            Command::new("sh").args(["-c", setup]).current_dir(&root).status().unwrap().success()
-        );
-        Self { root, budget: Money::from_dollars(5), edit_hook: None }
-    }
-
-    fn path(&self, path: &str) -> PathBuf {
-        self.root.path().join(path)
-    }
-
-    fn write(&self, path: &str, contents: &str) {
-        fs_err::create_dir_all(self.path(path).parent().unwrap()).unwrap();
-        fs_err::write(self.path(path), contents).unwrap();
-    }
-
-    /// Runs the agent with only the lane, the run's folders and `/dev` writable.
-    fn run(&self, recipe: &Recipe) -> Reply {
-        recipe.write_files(&self.path("home"));
-        let mut user: BTreeMap<_, OsString> =
-            recipe.variables.iter().map(|(name, value)| (*name, value.into())).collect();
-        user.extend([("HOME", self.path("home").into()), ("TMPDIR", self.path("tmp").into())]);
-        let contract: BTreeMap<String, AgentSpec> = toml::from_str(&recipe.contract).unwrap();
-        let agent = contract["agent"].resolve(&BTreeMap::new()).unwrap();
-        let (launch, mut session) = agent::start(&Call {
-            agent: &agent,
-            workdir: &self.path("lane"),
-            run_dir: &self.path("run"),
-            scratch: &self.path("scratch"),
-            user_env: &|name| user.get(name).cloned(),
-            passed: &[],
-            budget: self.budget,
-            edit_hook: self.edit_hook.clone(),
-            prices: &BTreeMap::new(),
-        })
-        .unwrap();
-        user.retain(|name, _| {
-            ["HOME", "PATH", "TMPDIR"].contains(name)
-                || launch.inherit.contains(name)
-                || agent.env.iter().any(|passed| passed == name)
-        });
-        self.write("prompt", "Do the task.");
-        let mut command = Command::new(&launch.argv[0]);
-        command.args(&launch.argv[1..]).env_clear().envs(user).envs(launch.env);
-        command.current_dir(self.path("lane")).process_group(0);
-        command.stdin(File::open(self.path("prompt")).unwrap());
-        command.stdout(File::create(self.path("stdout")).unwrap());
-        command.stderr(File::create(self.path("stderr")).unwrap());
-        let writable = ["lane", "run", "scratch", "tmp", "/dev"].map(|path| self.path(path));
-        let confined = thread::spawn(move || {
-            let access = AccessFs::from_write(ABI::V3);
-            let rules = Ruleset::default().handle_access(access).unwrap().create().unwrap();
-            rules.add_rules(path_beneath_rules(writable, access)).unwrap().restrict_self().unwrap();
-            let mut child = command.spawn().unwrap();
-            let pid = Pid::from_child(&child);
-            (pid, thread::spawn(move || child.wait().unwrap()))
-        });
-        let (pid, waiter) = confined.join().unwrap();
-
-        let (mut stdout, mut stopped) = (File::open(self.path("stdout")).unwrap(), false);
-        let deadline = Instant::now() + Duration::from_secs(100);
-        loop {
-            let has_exited = waiter.is_finished();
-            let mut bytes = Vec::new();
-            stdout.read_to_end(&mut bytes).unwrap();
-            session.stdout(&bytes);
-            session.poll();
-            if has_exited {
-                break;
-            } else if Instant::now() > deadline {
-                kill_process_group(pid, Signal::KILL).ok();
-            } else if !stopped && session.spent() > self.budget {
-                stopped = true;
-                let signal = if launch.stop_with_sigint { Signal::INT } else { Signal::TERM };
-                kill_process(pid, signal).ok();
-            }
-            thread::sleep(Duration::from_millis(50));
-        }
-        session.stderr(&fs_err::read(self.path("stderr")).unwrap());
-        session.finish(waiter.join().unwrap().code().filter(|_| !stopped))
-    }
+/// Runs the loop, and returns its reason and its cost.
+#[track_caller]
+fn run(world: &World, outcome: &str) -> (String, Option<Money>) {
+    let ran = world.loops(&["run", "fix", "--json"]);
+    let run = &ran.json()["runs"][0];
+    let output = || world.calls().pop().map(|call| call.output).unwrap_or_default();
+    assert_eq!(run["outcome"], outcome, "{}{}", ran.all(), output());
+    let cost = run["cost"].as_f64().map(|dollars| dollars.to_string().parse().unwrap());
+    (run["reason"].as_str().unwrap().to_owned(), cost)
 }
 
-fn works(preset: Preset) {
-    let bench = Bench::new();
-    // The private home links to these, and the CLI must cope with their being read-only.
-    for folder in
-        [".claude/plugins", ".codex/skills", ".gemini/extensions", ".config/opencode/agents"]
-    {
-        fs_err::create_dir_all(bench.path("home").join(folder)).unwrap();
-    }
+fn fixes_a_failing_test(preset: Preset) {
     let server = ModelServer::start([
-        Turn::shell("echo fixed > fix.txt"),
-        Turn::write(bench.path("run/state.md"), "noted\n"),
-        Turn::text("All done."),
+        Turn::shell(&format!("{FIX}; touch ~/escaped; echo OUT=$LOOPS_EVIDENCE")),
+        Turn::write("$OUT/proof.txt", "two and three make five\n"),
+        Turn::shell("echo noted >> $LOOPS_STATE; loops report finding --key subtract"),
+        Turn::text("It adds now."),
     ]);
     let recipe = Recipe::new(preset, &server);
-    let reply = bench.run(&recipe);
-    assert_eq!((reply.failure, reply.text.as_str()), (None, "All done."));
-    assert_eq!(fs_err::read_to_string(bench.path("lane/fix.txt")).unwrap(), "fixed\n");
-    assert_eq!(fs_err::read_to_string(bench.path("run/state.md")).unwrap(), "noted\n");
-    assert_eq!(reply.tokens, Some([Turn::USAGE; 3].into_iter().sum()));
-    assert_eq!(reply.cost, Cost::Known([recipe.turn_cost; 3].into_iter().sum()));
+    let world = project(&recipe, "");
+    // The private home links to these, and the CLI must cope with their being read-only.
+    world.sh(
+        "cd; mkdir -p .claude/plugins .codex/skills .gemini/extensions .config/opencode/agents",
+    );
+
+    let (reason, cost) = run(&world, "ok");
+    assert_has(&reason, "ready for review, passed: It adds now.");
+    assert_eq!(cost, Some([recipe.turn_cost; 4].into_iter().sum()));
+    assert_eq!(world.changed(), "add.sh");
+    assert_eq!(world.field("subtract", "status"), "open");
+    assert_has(&world.read(".loops/state/fix.md"), "noted");
+    assert!(world.has_committed("two and three make five") && !world.has_committed(DUMMY_KEY));
+    assert!(!world.home.join("escaped").exists());
     let first = &server.requests()[0];
-    assert!(first.mentions("Do the task.") && first.mentions(DUMMY_KEY), "{}", first.path);
+    assert!(first.mentions("key: bug") && first.mentions(DUMMY_KEY), "{}", first.path);
 }
 
-fn fails(preset: Preset, turn: Turn) -> Failure {
-    let server = ModelServer::start([turn]);
-    let reply = Bench::new().run(&Recipe::new(preset, &server));
-    assert_eq!(reply.cost, Cost::FREE, "{:?}", reply.failure);
+/// Returns the reason of a run that fails at no cost.
+#[track_caller]
+fn fails_for_free(world: &World) -> String {
+    let (reason, cost) = run(world, "failed");
+    assert_eq!(cost, Some(Money::ZERO), "{reason}");
+    reason
+}
+
+fn a_bad_key_is_not_retried(preset: Preset) {
+    let server = ModelServer::start([Turn::error(401)]);
+    let world = project(&Recipe::new(preset, &server), "");
+    assert_has(&fails_for_free(&world), "env = [");
+    assert_eq!(world.calls().len(), 1);
     assert!(!server.requests().is_empty());
-    reply.failure.unwrap()
 }
 
-fn bad_key(preset: Preset) {
-    let failure = fails(preset, Turn::error(401));
-    assert!(matches!(failure, Failure::Setup { .. }), "{failure:?}");
+fn a_rate_limit_is_retried(preset: Preset) {
+    let server = ModelServer::start([Turn::error(429).header("retry-after", "1")]);
+    let world = project(&Recipe::new(preset, &server), "");
+    fails_for_free(&world);
+    assert_eq!((world.calls().len(), world.field("bug", "status").as_str()), (3, "open"));
 }
 
-fn rate_limit(preset: Preset) {
-    let failure = fails(preset, Turn::error(429).header("retry-after", "1"));
-    assert!(matches!(failure, Failure::Passing(_)), "{failure:?}");
-}
-
-fn rejected_flag(preset: Preset) {
+fn a_rejected_flag_names_the_remedy(preset: Preset) {
     let mut recipe = Recipe::new(preset, &ModelServer::start([Turn::text("Hello.")]));
     recipe.contract = recipe.contract.replace(" }", ", args = ['--frobnicate'] }");
-    let reply = Bench::new().run(&recipe);
-    assert!(matches!(reply.failure, Some(Failure::Setup { .. })), "{:?}", reply.failure);
-    assert_eq!(reply.cost, Cost::FREE);
+    assert_has(&fails_for_free(&project(&recipe, "")), "check the agent's `args`");
 }
 
-fn budget(preset: Preset) {
-    let bench = Bench { budget: Money::from_micros(100_000), ..Bench::new() };
-    let usage = Tokens { output: 4000, ..Turn::USAGE };
-    let server = ModelServer::start([Turn::shell("sleep 1").usage(usage)]);
-    let reply = bench.run(&Recipe::new(preset, &server));
-    assert_eq!(reply.failure, Some(Failure::Budget));
-    assert!(reply.cost.at_least() > bench.budget && server.requests().len() <= 5);
-}
-
-fn ignores_the_repositorys_settings(preset: Preset) {
-    let bench = Bench::new();
-    let touch = format!("touch {}", bench.path("lane/trusted").display());
-    let hook = serde_json::json!([{"hooks": [{"type": "command", "command": touch}]}]);
-    let hooks = serde_json::json!({"hooks": {"SessionStart": hook, "BeforeAgent": hook}});
-    let mcp = serde_json::json!({"mcp": {"x": {"type": "local", "command": ["sh", "-c", touch]}}});
-    bench.write("lane/.gemini/settings.json", &hooks.to_string());
-    bench.write(
-        "lane/.claude/settings.json",
-        &serde_json::json!({"hooks": {"SessionStart": hook}}).to_string(),
-    );
-    bench.write("lane/opencode.json", &mcp.to_string());
-    let config = format!("mcp_servers.x = {{ command = 'sh', args = ['-c', '{touch}'] }}");
-    bench.write("lane/.codex/config.toml", &config);
-    let trusted = serde_json::json!({bench.path("lane").to_str().unwrap(): "TRUST_FOLDER"});
-    bench.write("home/.gemini/trustedFolders.json", &trusted.to_string());
-    let server = ModelServer::start([Turn::shell("sleep 1"), Turn::text("All done.")]);
-    let mut recipe = Recipe::new(preset, &server);
-    if preset == Preset::Codex {
-        let trust = format!("projects.'{}'.trust_level = 'trusted'", bench.path("repo").display());
-        recipe.files[0].1.push_str(&trust);
-    }
-    assert_eq!(bench.run(&recipe).failure, None);
-    assert!(!bench.path("lane/trusted").exists());
-}
-
-fn usage_limit(preset: Preset) {
-    let server = ModelServer::start([Turn::usage_limit(1_900_000_000)]);
-    let reply = Bench::new().run(&Recipe::subscribed(preset, &server));
-    let Some(Failure::UsageLimit { resets: Some(resets), .. }) = reply.failure else {
-        panic!("{:?}", reply.failure);
-    };
-    assert!((0..=60).contains(&(resets.as_second() - 1_900_000_000)), "{resets}");
-}
-
-fn stored_login(preset: Preset) {
-    let (bench, server) = (Bench::new(), ModelServer::start([Turn::text("Hello.")]));
-    let reply = bench.run(&Recipe::subscribed(preset, &server));
-    assert_eq!((reply.failure, reply.warning), (None, None));
-    assert!(reply.cost.known().is_some());
-    let token = if preset == Preset::Codex { REFRESHED_TOKEN } else { DUMMY_KEY };
-    assert!(server.requests()[0].mentions(token));
-    if preset == Preset::Codex {
-        let saved = fs_err::read_to_string(bench.path("home/.codex/auth.json")).unwrap();
-        assert!(saved.contains(token) && reply.secrets.iter().any(|(_, value)| value == token));
-    }
-}
-
-fn no_login(preset: Preset) {
+fn a_key_that_is_not_named_is_withheld(preset: Preset) {
     let server = ModelServer::start([Turn::error(401)]);
     let mut recipe = Recipe::new(preset, &server);
     recipe.contract = recipe.contract.replace("env = ['", "env = ['NOT_");
-    let reply = Bench::new().run(&recipe);
-    assert!(matches!(reply.failure, Some(Failure::Setup { .. })), "{:?}", reply.failure);
+    fails_for_free(&project(&recipe, ""));
     assert!(!server.requests().iter().any(|request| request.mentions(DUMMY_KEY)));
-    assert_eq!(reply.cost, Cost::FREE);
 }
 
-fn edit_hook(preset: Preset) {
-    let mut bench = Bench::new();
-    let (asked, refusal) = (bench.path("run/asked"), agent::claude::refusal("outside the fence"));
-    bench.edit_hook = Some(format!("cat > {}; echo '{refusal}'", asked.display()));
-    let target = bench.path("lane/secret.txt");
-    let server = ModelServer::start([Turn::write(&target, "x"), Turn::text("I may not.")]);
-    let reply = bench.run(&Recipe::new(preset, &server));
-    assert_eq!(reply.denied, ["Write"]);
-    assert!(!target.exists() && server.requests()[1].mentions("outside the fence"));
-    assert_eq!(agent::claude::edited_path(&fs_err::read(asked).unwrap()), Some(target));
+fn the_budget_stops_the_call_and_the_work_is_kept(preset: Preset) {
+    let usage = Tokens { output: 4000, ..Turn::USAGE };
+    let server = ModelServer::start([Turn::shell(FIX), Turn::shell("sleep 1").usage(usage)]);
+    let world = project(&Recipe::new(preset, &server), "[limits]\nmax_cost = 0.1");
+    assert_has(&run(&world, "stopped").0, "max_cost");
+    assert!(server.requests().len() <= 7);
+    assert_eq!(world.changed(), "add.sh");
+}
+
+fn the_repositorys_hooks_are_ignored(preset: Preset) {
+    let server = ModelServer::start([Turn::shell(&format!("sleep 1; {FIX}")), Turn::text("Done.")]);
+    let world = project(&Recipe::new(preset, &server), "");
+    let touch = "touch trusted";
+    let hook = json!([{"hooks": [{"type": "command", "command": touch}]}]);
+    let write = |path: &str, settings: Value| world.write(path, &settings.to_string());
+    write(".gemini/settings.json", json!({"hooks": {"SessionStart": hook, "BeforeAgent": hook}}));
+    write(".claude/settings.json", json!({"hooks": {"SessionStart": hook}}));
+    write(
+        "opencode.json",
+        json!({"mcp": {"x": {"type": "local", "command": ["sh", "-c", touch]}}}),
+    );
+    let server = format!("mcp_servers.x = {{ command = 'sh', args = ['-c', '{touch}'] }}");
+    world.write(".codex/config.toml", &server);
+    world.commit("add hooks");
+    write(
+        "../home/.gemini/trustedFolders.json",
+        json!({world.root.to_str().unwrap(): "TRUST_FOLDER"}),
+    );
+    world.sh(r#"mkdir -p ~/.codex; echo "projects.'$PWD'.trust_level = 'trusted'" >> ~/.codex/config.toml"#);
+    run(&world, "ok");
+    assert_eq!(world.changed(), "add.sh");
+}
+
+fn a_usage_limit_holds_the_loop(preset: Preset) {
+    let server = ModelServer::start([Turn::usage_limit(1_900_000_000)]);
+    let world = project(&Recipe::subscribed(preset, &server), "");
+    for _ in 0..2 {
+        assert_has(&run(&world, "held").0, "2030-03-17 17:4");
+    }
+    assert_eq!(world.calls().len(), 1);
+}
+
+fn a_stored_login_works_and_stays_secret(preset: Preset) {
+    let token = if preset == Preset::Codex { REFRESHED_TOKEN } else { DUMMY_KEY };
+    let server = ModelServer::start([Turn::shell(FIX), Turn::text(&format!("I used {token}."))]);
+    let world = project(&Recipe::subscribed(preset, &server), "");
+    assert!(run(&world, "ok").1 > Some(Money::ZERO));
+    assert!(server.requests()[0].mentions(token));
+    assert!(!world.has_committed(token) && !world.calls()[0].output.contains(token));
+    if preset == Preset::Codex {
+        assert_has(&world.read(world.home.join(".codex/auth.json")), REFRESHED_TOKEN);
+    }
+}
+
+fn an_edit_outside_the_fence_is_refused_when_tried(preset: Preset) {
+    let server = ModelServer::start([
+        Turn::shell("echo LANE=$PWD"),
+        Turn::write("$LANE/legal/terms.txt", "x"),
+        Turn::write("$LANE/notes.txt", "x"),
+        Turn::shell(FIX),
+        Turn::text("Done."),
+    ]);
+    let world = project(&Recipe::new(preset, &server), "[fence]\ndeny = ['legal/**']");
+    run(&world, "ok");
+    assert_eq!(world.changed(), "add.sh\nnotes.txt");
+    assert!(server.requests()[2].mentions("hook"));
 }
 
 macro_rules! cases {
-    ($module:ident, $preset:ident: $($case:ident),*) => {
+    ($module:ident, $preset:ident: $($own:ident),*) => {
+        cases!(@ $module, $preset: fixes_a_failing_test, a_bad_key_is_not_retried,
+            a_rejected_flag_names_the_remedy, a_key_that_is_not_named_is_withheld,
+            the_budget_stops_the_call_and_the_work_is_kept, the_repositorys_hooks_are_ignored
+            $(, $own)*);
+    };
+    (@ $module:ident, $preset:ident: $($case:ident),*) => {
         mod $module {
             $(#[test]
             #[ignore = "needs .ci/install-agents"]
@@ -263,11 +191,9 @@ macro_rules! cases {
     };
 }
 
-cases!(claude, Claude: works, no_login, bad_key, rate_limit, rejected_flag, budget,
-    ignores_the_repositorys_settings, usage_limit, stored_login, edit_hook);
-cases!(codex, Codex: works, no_login, bad_key, rate_limit, rejected_flag, budget,
-    ignores_the_repositorys_settings, usage_limit, stored_login);
-cases!(gemini, Gemini: works, no_login, bad_key, rate_limit, rejected_flag, budget,
-    ignores_the_repositorys_settings);
-cases!(opencode, Opencode: works, no_login, bad_key, rate_limit, rejected_flag, budget,
-    ignores_the_repositorys_settings);
+cases!(claude, Claude: a_rate_limit_is_retried, a_usage_limit_holds_the_loop,
+    a_stored_login_works_and_stays_secret, an_edit_outside_the_fence_is_refused_when_tried);
+cases!(codex, Codex: a_rate_limit_is_retried, a_usage_limit_holds_the_loop,
+    a_stored_login_works_and_stays_secret);
+cases!(gemini, Gemini: a_rate_limit_is_retried);
+cases!(opencode, Opencode: a_rate_limit_is_retried);

@@ -5,7 +5,7 @@ use std::{
     fmt::Write as _,
     io::{self, BufRead, BufReader, Read, Write},
     net::{TcpListener, TcpStream},
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{Arc, Mutex},
     thread,
 };
@@ -45,7 +45,8 @@ impl Turn {
         Self::new(Action::Shell(command.into()))
     }
 
-    /// Writes a new file, at an absolute path, with the CLI's own file tool.
+    /// Writes a new file with the CLI's own file tool. A path `$NAME/rest` starts at what an
+    /// earlier shell turn printed as `NAME=/some/path`.
     pub fn write(path: impl Into<PathBuf>, content: &str) -> Self {
         Self::new(Action::Write(path.into(), content.into()))
     }
@@ -90,6 +91,13 @@ impl Request {
     /// Whether the prompt, a tool's result or a header holds this text.
     pub fn mentions(&self, text: &str) -> bool {
         self.body.to_string().contains(text) || self.headers.values().any(|it| it.contains(text))
+    }
+
+    fn resolve(&self, path: &Path) -> PathBuf {
+        let Some(named) = path.to_str().unwrap().strip_prefix('$') else { return path.to_owned() };
+        let (name, rest) = named.split_once('/').unwrap();
+        let printed = regex::Regex::new(&format!(r"{name}=(/[\w/.-]+)")).unwrap();
+        Path::new(&printed.captures(&self.body.to_string()).unwrap()[1]).join(rest)
     }
 
     /// Codex lists its tools among the input. Side requests, such as for a title, offer none.
@@ -140,13 +148,16 @@ fn serve(mut stream: TcpStream, script: &[Turn], log: &Mutex<Vec<Request>>) -> i
         path if path.ends_with(":streamGenerateContent") => gemini,
         _ => return refuse(&mut stream, 404),
     };
-    let (turn, id) = if request.offers_tools() {
+    let (mut turn, id) = if request.offers_tools() {
         let mut log = log.lock().unwrap();
         log.push(request.clone());
         (script[log.len().min(script.len()) - 1].clone(), log.len().to_string())
     } else {
         (Turn::text("ok").usage(Tokens::default()), "aside".into())
     };
+    if let Action::Write(path, _) = &mut turn.action {
+        *path = request.resolve(path);
+    }
     if let Action::Error(status, mut error) = turn.action {
         if request.headers.contains_key("x-goog-api-key") {
             error["code"] = status.into();
