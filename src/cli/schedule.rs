@@ -62,6 +62,9 @@ pub fn run(context: &Context, args: &Args) -> Result<ExitCode> {
     if args.install && !is_hosted {
         view::say(format!("Ticks come each minute, and print to {}.", setup.log_file.display()));
     }
+    if !args.install && matches!(args.target, Target::Systemd | Target::Launchd) {
+        view::remark(format!("To install by hand, first create {}.", setup.log_dir().display()));
+    }
     left_out.iter().for_each(view::warn);
     plan.notes.iter().for_each(view::remark);
     Ok(ExitCode::SUCCESS)

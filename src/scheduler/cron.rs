@@ -35,7 +35,9 @@ pub(super) fn plan(setup: &Setup) -> Result<Plan> {
     let tick = setup.tick_argv()?.map(quote).join(" ");
     let log = quote(path_text(&setup.log_file)?);
     let mark = format!(" # {}", setup.job_name());
-    let line = format!("* * * * * {env} {tick} >>{log} 2>&1{mark}");
+    // Without the folder the redirection would fail, and no tick would ever start.
+    let folder = quote(path_text(setup.log_dir())?);
+    let line = format!("* * * * * mkdir -pm 700 {folder}; {env} {tick} >>{log} 2>&1{mark}");
     if line.len() > LONGEST_LINE {
         return Err(problem(
             format!("the line would have {} bytes, more than cron reads", line.len()),
@@ -45,7 +47,7 @@ pub(super) fn plan(setup: &Setup) -> Result<Plan> {
     Ok(Plan {
         text: format!("{line}\n"),
         uninstall: vec![Step::EditCrontab(Edit { mark: mark.clone(), line: None })],
-        install: vec![setup.create_log_dir(), Step::EditCrontab(Edit { mark, line: Some(line) })],
+        install: vec![Step::EditCrontab(Edit { mark, line: Some(line) })],
         notes: Vec::new(),
     })
 }

@@ -184,8 +184,12 @@ impl Setup {
         all.into_iter().chain(moved).map(|(name, value)| Ok(write(name, value?))).collect()
     }
 
+    pub fn log_dir(&self) -> &Path {
+        self.log_file.parent().unwrap_or(&self.log_file)
+    }
+
     fn create_log_dir(&self) -> Step {
-        Step::CreateDir(self.log_file.parent().unwrap_or(&self.log_file).to_owned())
+        Step::CreateDir(self.log_dir().to_owned())
     }
 }
 

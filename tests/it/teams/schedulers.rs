@@ -117,7 +117,6 @@ fn the_cron_line_works_in_a_bare_environment_with_an_awkward_path() {
     write_script(&setup.binary, r#"printf '%s\n' "$USER" "$@"; agent"#);
     write_script(&setup.binary.with_file_name("agent"), "echo found >&2");
     let plan = plan(Target::Cron, &setup);
-    write_files(&plan);
 
     let command = as_cron_reads(&plan.text);
     assert_eq!(output(Command::new("env").args(["-i", "/bin/sh", "-c", &command])), "");
