@@ -67,7 +67,13 @@ impl Findings {
                 );
             }),
             (_, Some(JournalFile::Entry(_))) => Entry::parse(path, text).map(drop),
-            (_, Some(JournalFile::Other)) => Ok(()),
+            (_, Some(JournalFile::Other)) => {
+                let folder = path.rsplit_once('/').map(|(folder, _)| folder);
+                if folder == Some(paths::INBOX) && path.rsplit('.').next() == Some("md") {
+                    self.warnings.push(format!("{path} is never read: its name is no entry's id"));
+                }
+                Ok(())
+            }
             _ if text.contains('\0') => Ok(()),
             _ => document.check_text(),
         };

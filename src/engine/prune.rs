@@ -152,6 +152,6 @@ fn fate(project: &Project, entry: &Entry, branch: &str, worktree: &Worktree) -> 
         Progress::Untouched if repo.is_ancestor(tip, trunk) => {
             Fate::Remove("it has no work", Some(tip))
         }
-        _ => Fate::Remove("its entry is closed, and its commits stay on the branch", None),
+        _ => Fate::Remove("its entry is finished with, and its commits stay on the branch", None),
     })
 }

@@ -58,6 +58,10 @@ impl IndexLock {
             BufWriter::with_capacity(64 << 10, fs_err::File::options().write(true).open(&lock)?);
         index.file.write_to(&mut out, index::write::Options::default())?;
         out.flush()?;
+        // A scheduler's umask must not shut a group out of a shared repository.
+        if let Ok(old) = std::fs::metadata(self.git_dir.join("index")) {
+            fs_err::set_permissions(&lock, old.permissions())?;
+        }
         Ok(fs_err::rename(lock, self.git_dir.join("index"))?)
     }
 }

@@ -126,6 +126,8 @@ fn is_from_journal(
 pub fn vet_committed(txn: &mut Txn, known: ObjectId) -> Result<()> {
     let repo = txn.repo.clone();
     let mut paths = Vec::new();
+    // Removing the whole journal, as removing `.loops` does, says nothing about any one entry.
+    let is_wiped = repo.journal_folders(txn.tree)?.iter().all(Option::is_none);
     for delta in repo.journal_deltas(known, txn.tree)? {
         let (path, [old, new]) = (delta.path, [repo.text(delta.old)?, repo.text(delta.new)?]);
         let [old_bytes, new_bytes] = [&old, &new].map(|text| text.as_ref().map(String::as_bytes));
@@ -146,6 +148,7 @@ pub fn vet_committed(txn: &mut Txn, known: ObjectId) -> Result<()> {
                 {
                     txn.write(&path, merge::document(&old, &new.unwrap_or_default(), &old).text);
                 }
+                (Some(JournalFile::Entry(_)), Some(old), None) if is_wiped => txn.write(&path, old),
                 (Some(JournalFile::Entry(id)), Some(old), None)
                     if txn.entry_file(&id)?.is_none() =>
                 {

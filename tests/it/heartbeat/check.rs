@@ -1,6 +1,6 @@
 //! `check`, and what a broken contract does.
 
-use super::triage::{HOURLY, Triage, triage};
+use super::triage::{HOURLY, STATE, Triage, triage};
 use crate::support::world::World;
 
 #[test]
@@ -87,4 +87,12 @@ fn a_broken_contract_stops_its_own_loop_only_and_alerts_once() {
     world.set_loop("broken", HOURLY);
     world.loops(&["tick"]).ok();
     assert_eq!(world.keys(), ["a"]);
+}
+
+#[test]
+fn a_stray_note_in_the_inbox_and_an_oversized_state_are_pointed_out() {
+    let world = triage("");
+    world.write(".loops/inbox/my-idea.md", "Look at this.\n");
+    world.write(STATE, &"An old belief.\n".repeat(5000));
+    world.loops(&["check"]).ok().says("my-idea.md is never read").says("over its limit");
 }

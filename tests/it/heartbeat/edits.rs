@@ -183,3 +183,33 @@ fn removing_the_whole_folder_from_disk_dismisses_nothing() {
     world.beat();
     assert_eq!(world.keys(), ["a", "b"]);
 }
+
+#[test]
+fn removing_loops_and_setting_it_up_again_dismisses_nothing() {
+    let world = ticked("a\nb");
+    world.sh("git rm -rq .loops; git commit -qm gone
+        git checkout HEAD~ .loops/config.toml .loops/triage; git commit -qm back");
+    world.beat();
+    assert_eq!((world.keys(), world.logged_runs()), (vec!["a".into(), "b".into()], 2));
+    world.assert_clean();
+}
+
+#[test]
+fn reverting_a_decision_undoes_it() {
+    let world = ticked("a\nb");
+    world.decide("reject", "b", &["--reason", "a slip"]);
+    world.sh("git revert --no-edit HEAD");
+    world.beat();
+    assert_eq!(world.keys(), ["a", "b"]);
+}
+
+#[test]
+fn a_committed_edit_reopens_a_closed_entry() {
+    let world = ticked("a\nb");
+    world.decide("reject", "b", &["--reason", "a slip"]);
+    world.replace(&world.sh("ls .loops/inbox/archive/*/*"), "\"rejected\"", "\"open\"");
+    world.commit("reopen");
+    world.beat();
+    assert_eq!(world.keys(), ["a", "b"]);
+    world.assert_clean();
+}

@@ -247,3 +247,21 @@ fn no_path_of_this_machine_goes_into_the_journal() {
     let journal = world.sh("git log -p -- .loops");
     assert!(!journal.contains(world.root.to_str().unwrap()), "{journal}");
 }
+
+#[test]
+fn a_locked_branch_is_reported_and_loses_nothing() {
+    let world = triage("a");
+    world.sh("touch .git/refs/heads/main.lock");
+    world.loops(&["tick"]).exits(1).says("main.lock");
+    world.sh("rm .git/refs/heads/main.lock");
+    assert!(world.tick().is_empty());
+    assert_eq!(landed_runs(&world, "main"), 1);
+    world.assert_clean();
+}
+
+#[test]
+fn the_index_keeps_its_permissions() {
+    let world = triage("a");
+    let listed = world.sh("chmod 660 .git/index; umask 077; loops tick >&2; ls -l .git/index");
+    assert!(listed.starts_with("-rw-rw----"), "{listed}");
+}

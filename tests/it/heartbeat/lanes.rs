@@ -133,3 +133,17 @@ fn a_branch_named_loops_is_explained() {
     assert!(world.run("triage", "failed").contains("git branch -m loops"));
     assert_eq!(world.keys(), ["a"]);
 }
+
+#[test]
+fn undoing_a_merge_loses_no_work() {
+    let world = ticked("a");
+    world.in_lane("a", TWO_COMMITS);
+    let branch = world.field("a", "branch");
+    world.sh(&format!(
+        "loops hooks install; git merge --no-edit {branch}; git reset --hard ORIG_HEAD"
+    ));
+    world.loops(&["prune-worktrees"]).ok();
+    world.beat();
+    assert_eq!(world.in_lane("a", "cat fix"), "2");
+    assert!(!world.repo.join("fix").exists());
+}

@@ -1,6 +1,6 @@
 //! What `status`, `log`, `show` and `inbox` print.
 
-use super::triage::{Triage, ticked};
+use super::triage::{LOG, SOURCE, STATE, Triage, ticked};
 use crate::support::world::World;
 
 fn transcript(flags: &str) -> String {
@@ -49,11 +49,24 @@ fn a_removed_loop_keeps_its_log() {
 #[test]
 fn a_full_log_file_is_followed_by_a_new_one() {
     let world = ticked("");
-    let line = world.read(super::triage::LOG);
-    world.write(super::triage::LOG, &line.repeat(5000));
+    let line = world.read(LOG);
+    world.write(LOG, &line.repeat(5000));
     world.commit("a long history");
     world.beat();
     assert_eq!(world.read(".loops/logs/triage/00002.md").lines().count(), 1);
     let runs = world.loops(&["log", "-n", "2", "--json"]).ok().json();
     assert_eq!(runs["runs"][1]["time"], "2027-01-04T08:00:00Z");
+}
+
+#[test]
+fn a_prompt_has_the_newest_of_a_long_log_and_the_end_of_a_long_state() {
+    let world = ticked("");
+    world.write(LOG, &world.read(LOG).repeat(5000));
+    world.commit("a long history");
+    world.list("the newest");
+    world.beat();
+    world.write(STATE, &("An old belief.\n".repeat(4000) + "The correction.\n"));
+    world.set_loop("triage", &format!("agent = {{ run = 'true' }}\n{SOURCE}"));
+    let preview = world.loops(&["run", "triage", "--dry-run"]).ok();
+    assert!(preview.says("The correction.").says("1 lane opened").stdout.len() < 100_000);
 }
