@@ -201,7 +201,7 @@ impl Checkout {
         (old, new): (ObjectId, ObjectId),
         taken: &Shown,
     ) -> Result<Index> {
-        index.distrust_racy_entries();
+        index.distrust_racy_entries(repo, &self.dir);
         let mut deltas = repo.deltas(old, new)?;
         for path in taken.keys() {
             if !deltas.iter().any(|delta| delta.path == *path) {

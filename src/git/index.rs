@@ -90,12 +90,17 @@ impl Index {
         Ok(Self { file, added: Vec::new(), removed: Vec::new() })
     }
 
-    /// A file edited in the instant that this index was written would look clean beside a newer
-    /// index. A size of zero makes git read it.
-    pub fn distrust_racy_entries(&mut self) {
-        let written = (self.file.timestamp().unix_seconds(), self.file.timestamp().nanoseconds());
-        for entry in self.file.entries_mut() {
-            if (i64::from(entry.stat.mtime.secs), entry.stat.mtime.nsecs) >= written {
+    /// A file edited in the second that this index was written would look clean beside a newer
+    /// index, since git may compare whole seconds. A size of zero makes git read it.
+    pub fn distrust_racy_entries(&mut self, repo: &Repo, dir: &Path) {
+        let written = self.file.timestamp().unix_seconds();
+        for (entry, path) in self.file.entries_mut_with_paths() {
+            let is_edited = || {
+                let content = std::fs::read(dir.join(std::ffi::OsStr::from_bytes(path)));
+                !content
+                    .is_ok_and(|content| repo.hash_blob(&content).is_ok_and(|id| id == entry.id))
+            };
+            if i64::from(entry.stat.mtime.secs) >= written && is_edited() {
                 entry.stat.size = 0;
             }
         }

@@ -126,6 +126,12 @@ impl<'a> Document<'a> {
                     )),
                 }
             }
+            // Read as prose, the settings would be dropped in silence.
+            Some((at, line)) if line.trim_start().starts_with(FENCE) => Err(self.flaw(
+                at.start..at.start + FENCE.len(),
+                "`+++` does not stand on a line of its own",
+                "put the settings on the lines below it, and save the file with LF or CRLF line ends",
+            )),
             Some((at, "---")) => Err(self.flaw(
                 at,
                 "front matter between `---` lines is not read",
@@ -191,8 +197,8 @@ fn in_plain_words(message: &str) -> String {
         ("a map", "a table"),
     ];
     match message {
-        "u32" => "a whole number".to_owned(),
-        "f64" => "a number".to_owned(),
+        "u32" | "i64" => "a whole number without quotes".to_owned(),
+        "f64" => "a number without quotes".to_owned(),
         _ => WORDS.iter().fold(message.to_owned(), |text, (word, plain)| text.replace(word, plain)),
     }
 }

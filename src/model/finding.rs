@@ -179,9 +179,8 @@ pub fn matches(pattern: &Pattern, output: &str) -> Result<Vec<Finding>, String> 
     let lines: Vec<_> = output.lines().collect();
     let hits: Vec<_> = lines.iter().map(|line| regex.captures(line)).collect();
     let mut findings = Vec::new();
-    for (line, groups) in
-        lines.iter().zip(&hits).filter_map(|(line, hit)| Some((line, hit.as_ref()?)))
-    {
+    for (at, groups) in hits.iter().enumerate().filter_map(|(at, hit)| Some((at, hit.as_ref()?))) {
+        let line = lines[at];
         let group = |name: &str| groups.name(name).map(|found| found.as_str().to_owned());
         let field =
             |name: &str| group(name).or_else(|| (name == "key").then(|| line.trim().to_owned()));
@@ -189,15 +188,26 @@ pub fn matches(pattern: &Pattern, output: &str) -> Result<Vec<Finding>, String> 
             .map_err(|cause| format!("`{}`: {cause}", text::one_line(line, 80)))?;
         if finding.body.is_empty() {
             // The search is per finding, so it is spent on the first ones only.
+            let is_hit = |at: usize| hits[at].is_some();
             let detail = (findings.len() < 100)
-                .then(|| excerpt(&lines, &finding.key, |at| hits[at].is_some()));
-            format!("{line}\n\n{}", detail.unwrap_or_default())
+                .then(|| excerpt(&lines, &finding.key, is_hit))
+                .filter(|detail| !detail.is_empty());
+            format!("{line}\n\n{}", detail.unwrap_or_else(|| indented_below(&lines, at, is_hit)))
                 .trim()
                 .clone_into(&mut finding.body);
         }
         findings.push(finding);
     }
     Ok(findings)
+}
+
+/// What Jest and TAP print about a failure: the deeper lines that follow it.
+fn indented_below(lines: &[&str], hit: usize, is_hit: impl Fn(usize) -> bool) -> String {
+    let depth = |at: usize| lines[at].len() - lines[at].trim_start().len();
+    let belongs =
+        |&at: &usize| !is_hit(at) && (lines[at].trim().is_empty() || depth(at) > depth(hit));
+    let block = (hit + 1..lines.len()).take_while(belongs).take(EXCERPT_LINES);
+    block.map(|at| lines[at]).collect::<Vec<_>>().join("\n").trim_matches('\n').to_owned()
 }
 
 /// What a test runner prints about `key` under a rule such as `---- key ----`.

@@ -96,3 +96,12 @@ fn a_stray_note_in_the_inbox_and_an_oversized_state_are_pointed_out() {
     world.write(STATE, &"An old belief.\n".repeat(5000));
     world.loops(&["check"]).ok().says("my-idea.md is never read").says("over its limit");
 }
+
+#[test]
+fn settings_are_never_taken_for_prose() {
+    let world = triage("");
+    for text in ["+++\rschedule = '@daily'\r+++\r", "+++ toml\nschedule = '@daily'\n+++\n"] {
+        world.write(".loops/triage/loop.md", text);
+        world.loops(&["check"]).exits(1).says("a line of its own");
+    }
+}

@@ -208,3 +208,12 @@ fn sources_see_the_trunk_as_committed_without_the_journal() {
     world.beat();
     assert_eq!(world.keys(), ["TODO one"]);
 }
+
+#[test]
+fn a_match_takes_the_deeper_lines_below_it_as_details() {
+    let world = printing("cat ~/list", r"match = '^not ok \d+ - (?<key>.+)'");
+    world.list("not ok 1 - total\n  expected: 4\nok 2 - other\n  duration: 1\n");
+    world.beat();
+    let entry = world.read(world.entry_path("total"));
+    assert!(entry.contains("expected: 4") && !entry.contains("duration"), "{entry}");
+}

@@ -265,3 +265,13 @@ fn the_index_keeps_its_permissions() {
     let listed = world.sh("chmod 660 .git/index; umask 077; loops tick >&2; ls -l .git/index");
     assert!(listed.starts_with("-rw-rw----"), "{listed}");
 }
+
+#[test]
+fn an_edit_in_the_second_of_the_last_index_stays_visible() {
+    let world = triage("a");
+    world.sh("git config core.trustCtime false; second=2020-01-01T00:00:00
+        touch -d $second.1 README.md; git add README.md; touch -d $second.2 .git/index
+        echo 'B project.' > README.md; touch -d $second.3 README.md");
+    world.beat();
+    assert_eq!(world.sh("git diff-index --name-only HEAD"), "README.md");
+}
