@@ -2,6 +2,8 @@
 
 mod add;
 mod check;
+mod cost;
+mod dashboard;
 mod doctor;
 mod hooks;
 mod inbox;
@@ -83,6 +85,10 @@ enum Command {
     Show(show::Args),
     /// List recent runs, or follow one
     Log(log::Args),
+    /// Show what the loops have cost, and what the coming year will
+    Cost(cost::Args),
+    /// Write the dashboard as static HTML, and print where it is
+    Dashboard(dashboard::Args),
     /// Stop a loop from being due
     Pause {
         name: LoopName,
@@ -145,6 +151,8 @@ pub fn main() -> ExitCode {
         Command::Status => status::run(&context),
         Command::Show(args) => show::run(&context, &args),
         Command::Log(args) => log::run(&context, &args),
+        Command::Cost(args) => cost::run(&context, &args),
+        Command::Dashboard(args) => dashboard::run(&context, &args),
         Command::Pause { name, reason } => pause::run(&context, &name, Some(&reason)),
         Command::Resume { name } => pause::run(&context, &name, None),
         Command::PruneWorktrees(args) => prune::run(&context, &args),

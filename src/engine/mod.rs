@@ -1,5 +1,7 @@
 //! The stages of a run, and what people decide about its results.
 
+pub mod cost;
+pub mod dashboard;
 pub mod decide;
 pub mod doctor;
 pub mod guard;

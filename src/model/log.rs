@@ -91,6 +91,11 @@ impl Facts {
         self.costs.values().copied().sum()
     }
 
+    /// The entries for which the run offered a change.
+    pub fn offered(&self) -> impl Iterator<Item = &EntryId> {
+        self.worked.iter().filter(|(_, end)| **end == Worked::Offered).map(|(id, _)| id)
+    }
+
     /// Every call of an agent is charged to its role, even a free one.
     pub fn woke_agent(&self) -> bool {
         self.costs.keys().any(|role| !matches!(role, Role::Discover | Role::Verify))

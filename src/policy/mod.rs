@@ -3,7 +3,9 @@
 pub mod books;
 pub mod budget;
 pub mod fence;
+pub mod figures;
 pub mod filing;
+pub mod forecast;
 pub mod merge;
 pub mod overview;
 pub mod schedule;

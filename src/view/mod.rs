@@ -1,10 +1,13 @@
 //! What people see. Results go to stdout, commentary to stderr.
 
+pub mod cost;
+pub mod dashboard;
 pub mod inbox;
 pub mod progress;
 pub mod runs;
 pub mod status;
 mod table;
+pub mod trend;
 
 use std::{fmt::Display, io::Write};
 
@@ -28,14 +31,17 @@ pub fn paint(style: Style, text: impl Display) -> String {
     format!("{style}{}{style:#}", text::printable(&text.to_string()))
 }
 
-pub fn outcome(outcome: Outcome) -> String {
-    let style = match outcome {
+fn outcome_style(outcome: Outcome) -> Style {
+    match outcome {
         Outcome::Empty => DIM,
         Outcome::Ok => GOOD,
         Outcome::Held | Outcome::Blocked | Outcome::Stopped => CAUTION,
         Outcome::Failed | Outcome::Interrupted => BAD,
-    };
-    paint(style, outcome)
+    }
+}
+
+pub fn outcome(outcome: Outcome) -> String {
+    paint(outcome_style(outcome), outcome)
 }
 
 pub fn bytes(bytes: u64) -> String {

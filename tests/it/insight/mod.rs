@@ -1,1 +1,6 @@
 //! Learning from the log: cost, the dashboard and evolve.
+
+mod browser;
+mod cost;
+mod dashboard;
+mod scripted;

@@ -1,0 +1,161 @@
+//! What the loops have cost, from their logs.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use jiff::{Timestamp, civil::Date};
+
+use super::project::Project;
+use crate::{
+    git::journal::Txn,
+    model::{
+        entry::Entry,
+        ids::LoopName,
+        log::{LogLine, Outcome, Role},
+        money::Cost,
+        paths,
+        schedule::Zone,
+    },
+    policy::{
+        figures::{Spend, scaled},
+        forecast::Forecast,
+    },
+};
+
+/// The last so many days, today included.
+pub struct Period {
+    pub zone: Zone,
+    /// Oldest first.
+    pub days: Vec<Date>,
+}
+
+impl Period {
+    pub fn until(now: Timestamp, days: usize, zone: Zone) -> Self {
+        let back = std::iter::successors(Some(zone.day(now)), |day| day.yesterday().ok());
+        let mut days: Vec<_> = back.take(days).collect();
+        days.reverse();
+        Self { zone, days }
+    }
+
+    pub fn holds(&self, time: Timestamp) -> bool {
+        self.days.binary_search(&self.zone.day(time)).is_ok()
+    }
+}
+
+pub struct Bill {
+    pub name: LoopName,
+    pub all: Spend,
+    pub empty: Spend,
+    /// The runs that woke an agent.
+    pub working: Spend,
+    pub roles: BTreeMap<Role, Spend>,
+    pub days: BTreeMap<Date, Spend>,
+    pub accepted: usize,
+    /// `Err` says why there is none.
+    pub year: Result<Forecast, &'static str>,
+}
+
+impl Bill {
+    /// All that the loop spent, over the changes that were merged and have held.
+    pub fn per_accepted(&self) -> Option<Cost> {
+        scaled(self.all.cost, 1, self.accepted)
+    }
+}
+
+pub struct Bills {
+    pub period: Period,
+    pub loops: Vec<Bill>,
+    pub year: Forecast,
+}
+
+impl Bills {
+    pub fn total(&self) -> Spend {
+        self.loops.iter().map(|bill| bill.all).sum()
+    }
+
+    /// The days on which anything ran.
+    pub fn days(&self) -> BTreeMap<Date, Spend> {
+        let of_day =
+            |day: &Date| self.loops.iter().filter_map(|bill| bill.days.get(day).copied()).sum();
+        let all = self.period.days.iter().map(|day| (*day, of_day(day)));
+        all.filter(|(_, spend): &(_, Spend)| spend.runs > 0).collect()
+    }
+}
+
+/// A loop's whole log, oldest first.
+pub fn whole_log(view: &Txn, name: &LoopName) -> Result<Vec<LogLine>> {
+    let mut lines = view.recent_log(name, usize::MAX)?;
+    lines.reverse();
+    lines.sort_by_key(LogLine::time);
+    Ok(lines)
+}
+
+impl Project {
+    /// For one loop or for all. What a removed loop spent still counts.
+    pub fn bills(&self, view: &Txn, only: Option<&LoopName>, days: usize) -> Result<Bills> {
+        let present: BTreeSet<_> = self.folders()?.into_iter().map(|folder| folder.name).collect();
+        let logged = view.names(&format!("{}/logs", paths::ROOT))?;
+        let mut names = present.clone();
+        names.extend(logged.iter().filter_map(|name| name.parse().ok()));
+        if let Some(only) = only {
+            if !names.contains(only) {
+                self.folder(only)?;
+            }
+            names.retain(|name| name == only);
+        }
+        let period = Period::until(view.now(), days, self.trunk.config.zone());
+        let (entries, mut loops) = (view.whole_inbox()?.entries, Vec::new());
+        for name in &names {
+            let bill = self.bill(view, name, &period, &entries)?;
+            if bill.all.runs > 0 || present.contains(name) || only.is_some() {
+                loops.push(bill);
+            }
+        }
+        let years: Vec<_> = loops.iter().filter_map(|bill| bill.year.as_ref().ok()).collect();
+        Ok(Bills { year: Forecast::together(&years, self.trunk.config.daily_cost), period, loops })
+    }
+
+    fn bill(
+        &self,
+        view: &Txn,
+        name: &LoopName,
+        period: &Period,
+        entries: &[Entry],
+    ) -> Result<Bill> {
+        let mut lines = whole_log(view, name)?;
+        lines.retain(|line| period.holds(line.time()));
+        let (mut roles, mut days) = (BTreeMap::<_, Spend>::new(), BTreeMap::<_, Spend>::new());
+        for line in &lines {
+            days.entry(period.zone.day(line.time())).or_default().add(line.facts.cost());
+            for (role, cost) in &line.facts.costs {
+                roles.entry(*role).or_default().add(*cost);
+            }
+        }
+        let is_accepted = |entry: &&Entry| {
+            entry.owner == *name
+                && entry.is_accepted()
+                && entry.merged.is_some_and(|merged| period.holds(merged))
+        };
+        let all = Spend::of(&lines);
+        Ok(Bill {
+            name: name.clone(),
+            all,
+            empty: Spend::of(lines.iter().filter(|line| line.outcome == Outcome::Empty)),
+            working: Spend::of(lines.iter().filter(|line| line.facts.woke_agent())),
+            roles,
+            days,
+            accepted: entries.iter().filter(is_accepted).count(),
+            year: self.year(view, name, all),
+        })
+    }
+
+    fn year(&self, view: &Txn, name: &LoopName, recent: Spend) -> Result<Forecast, &'static str> {
+        self.folder(name).or(Err("removed"))?;
+        let this = self.named(name).or(Err("broken contract"))?;
+        if view.stored_state(name).ok().flatten().is_some_and(|state| state.paused.is_some()) {
+            return Err("paused");
+        }
+        Forecast::of(&this.contract, recent, self.trunk.config.daily_cost, view.now())
+            .ok_or("no schedule")
+    }
+}

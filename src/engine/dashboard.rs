@@ -1,0 +1,136 @@
+//! What the dashboard shows, and where its pages go.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use super::{
+    cost::{Bills, whole_log},
+    project::Project,
+    status::LoopStatus,
+};
+use crate::{
+    error::problem,
+    git::{journal::Txn, remove_path, replace_file},
+    model::{entry::Entry, log::LogLine, markdown, paths},
+    policy::figures::{Era, eras},
+};
+
+pub const DAYS: usize = 30;
+pub const INDEX: &str = "index.html";
+/// Beside the index, all that is written; each is replaced as a whole.
+const FOLDERS: [&str; 3] = ["loops", "entries", "evidence"];
+const MARKER: &str = ".loops-dashboard";
+const MOST_CLOSED: usize = 200;
+
+/// Contents by their path in the site.
+pub type Site = BTreeMap<String, Vec<u8>>;
+
+pub struct Dashboard {
+    pub repository: String,
+    pub now: Timestamp,
+    pub loops: Vec<Profile>,
+    pub bills: Bills,
+    /// Best first, and then the newest of the closed ones.
+    pub entries: Vec<Exhibit>,
+    /// Why some entries are missing.
+    pub flaws: Vec<String>,
+}
+
+pub struct Profile {
+    pub status: LoopStatus,
+    pub goal: Option<String>,
+    /// It has no executor, so its lanes wait for a person.
+    pub is_by_hand: bool,
+    /// Oldest first.
+    pub log: Vec<LogLine>,
+    pub eras: Vec<Era>,
+}
+
+/// An entry, with the evidence that the journal has for it.
+pub struct Exhibit {
+    pub entry: Entry,
+    pub files: BTreeMap<String, Vec<u8>>,
+}
+
+impl Project {
+    pub fn dashboard(&self) -> Result<Dashboard> {
+        let view = self.journal.view()?;
+        let inbox = self.inbox(&view, true)?;
+        let profile = |status| self.profile(&view, status, &inbox.entries);
+        let loops = self.statuses(&view)?.into_iter().map(profile).collect::<Result<_>>()?;
+        let (mut closed, open): (Vec<_>, Vec<_>) =
+            inbox.entries.into_iter().partition(|entry| entry.status.is_closed());
+        closed.sort_by_cached_key(|entry| {
+            std::cmp::Reverse(entry.history.notes().iter().rev().find_map(|note| note.time))
+        });
+        closed.truncate(MOST_CLOSED);
+        let entries = open.into_iter().chain(closed).map(|entry| exhibit(&view, entry));
+        let checkout = self.repo.main_checkout().unwrap_or_else(|| self.repo.common_dir().into());
+        Ok(Dashboard {
+            repository: checkout.file_name().unwrap_or_default().display().to_string(),
+            now: view.now(),
+            loops,
+            bills: self.bills(&view, None, DAYS)?,
+            entries: entries.collect::<Result<_>>()?,
+            flaws: inbox.unreadable.iter().map(|(_, flaw)| flaw.to_string()).collect(),
+        })
+    }
+
+    fn profile(&self, view: &Txn, status: LoopStatus, entries: &[Entry]) -> Result<Profile> {
+        let Ok(name) = status.name.parse() else {
+            return Ok(Profile {
+                status,
+                goal: None,
+                is_by_hand: false,
+                log: Vec::new(),
+                eras: Vec::new(),
+            });
+        };
+        let own: Vec<_> = entries.iter().filter(|entry| entry.owner == name).cloned().collect();
+        let (this, log) = (self.named(&name).ok(), whole_log(view, &name)?);
+        let is_by_hand = this.as_ref().is_some_and(|this| this.contract.executor.is_none());
+        let goal = this.and_then(|this| markdown::section_text(&this.contract.body, "goal"));
+        Ok(Profile { status, goal, is_by_hand, eras: eras(&log, &own, view.now()), log })
+    }
+
+    /// `text` as it may leave this machine.
+    pub fn without_paths(&self, text: &str) -> String {
+        if text.contains('/') { self.home.without_paths(&self.repo, text) } else { text.to_owned() }
+    }
+}
+
+fn exhibit(view: &Txn, entry: Entry) -> Result<Exhibit> {
+    let (folder, mut files) = (paths::evidence(&entry.id()), BTreeMap::new());
+    for name in view.names(&folder)? {
+        files.extend(view.bytes(&format!("{folder}/{name}"))?.map(|content| (name, content)));
+    }
+    Ok(Exhibit { entry, files })
+}
+
+/// Replaces the dashboard in `folder`, and nothing else there. Returns the path of its first page.
+pub fn publish(folder: &Path, site: &Site) -> Result<PathBuf> {
+    let in_the_way = FOLDERS.iter().chain(&[INDEX]).map(|name| folder.join(name));
+    let mut in_the_way = in_the_way
+        .filter(|path| path.symlink_metadata().is_ok() && !folder.join(MARKER).exists())
+        .chain(folder.is_file().then(|| folder.to_owned()));
+    if let Some(path) = in_the_way.next() {
+        return Err(problem(
+            format!("{} is there already, and is no part of a dashboard", path.display()),
+            "give --out a folder of its own",
+        ));
+    }
+    let note = format!("`loops dashboard` replaces {INDEX}, {}/ here.\n", FOLDERS.join("/, "));
+    replace_file(&folder.join(MARKER), note)?;
+    for name in FOLDERS {
+        remove_path(&folder.join(name))?;
+    }
+    for (path, content) in site {
+        replace_file(&folder.join(path), content)?;
+    }
+    Ok(fs_err::canonicalize(folder.join(INDEX))?)
+}
