@@ -51,6 +51,12 @@ impl fmt::Display for Login {
     }
 }
 
+/// The tokens in an agent's stored login, by name.
+pub fn stored_secrets(agent: &Agent, user_env: UserEnv) -> Vec<(String, String)> {
+    let files = agent.preset().map(|preset| (Cli::of(preset).login_files)(user_env));
+    files.into_iter().flatten().flat_map(|file| file.secrets()).collect()
+}
+
 pub fn login(agent: &Agent, user_env: UserEnv, passed: &[String]) -> Login {
     let Some(preset) = agent.preset() else { return Login::Unknown };
     let cli = Cli::of(preset);

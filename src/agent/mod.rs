@@ -28,7 +28,7 @@ use anyhow::{Context, Result};
 
 pub use self::{
     failure::Failure,
-    login::{Login, login},
+    login::{Login, login, stored_secrets},
 };
 use self::{session::Reader, stored_login::LoginFile, stream::Dialect};
 use crate::model::{

@@ -97,8 +97,8 @@ const SHORTEST: usize = 6;
 /// Lower-case words and numbers shorter than this are settings: `production`, `eu-central-1`.
 const LONG: usize = 16;
 const SECRET_NAMES: [&str; 6] = ["TOKEN", "SECRET", "KEY", "PASS", "PWD", "CREDENTIAL"];
-const SETTING_NAMES: &str =
-    "DIR EMAIL ENV FILE HOME HOST LEVEL MODEL NAME PATH REGION REPO REPOSITORY USER VERSION";
+const SETTING_NAMES: &str = "DIR EMAIL ENV FILE HOME HOST LEVEL MODEL NAME ORG PATH PROJECT REGION \
+                             REPO REPOSITORY USER VERSION";
 const STOCK_PASSWORDS: &str = "password passwd secret changeme example postgres default \
                                disabled enabled testing mypassword your_password your-password";
 
@@ -234,6 +234,10 @@ fn is_setting(name: &str, value: &str) -> bool {
     let is_path = value.starts_with(['/', '~', '.']) && !value.split('/').any(is_opaque);
     if SECRET_NAMES.iter().any(|word| name.contains(word)) {
         return is_path || (value.len() < 8 && value.bytes().all(|byte| byte.is_ascii_digit()));
+    }
+    // The id of a session is as good as its password.
+    if last_word == "ID" && !name.contains("SESSION") {
+        return true;
     }
     let is_plain = |word: &str| {
         word.bytes().all(|byte| byte.is_ascii_alphabetic())

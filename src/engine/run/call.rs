@@ -284,7 +284,8 @@ impl Run<'_> {
             session.finish(if let Ok(Ending::Exited(code)) = ending { Some(code) } else { None });
         self.spent = self.spent + spent;
         self.watch_for(std::mem::take(&mut reply.secrets));
-        remove_path(&scratch)?;
+        // What the agent made hard to delete must not cost its result, or hide what it spent.
+        let _ = remove_path(&scratch);
         let transcript = format!("{prompt}\n======== output ========\n{}", transcript.text());
         replace_file(
             &self.dir.join(format!("{:02}-{role}.log", names_in(&self.dir.join("desks")).len())),

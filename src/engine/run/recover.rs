@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::{Glimpse, Halt, Marker, Run, RunReport, Watcher, desk::Desk, marker};
 use crate::{
+    agent::stored_secrets,
     engine::{ledger::state_of, project::Project},
     exec::end_strays,
     git::{lock::Lock, names_in},
@@ -53,6 +54,10 @@ pub fn recover(project: &Project, name: &LoopName, lock: &Lock) -> Result<Option
     if let Some(money) = run.found.spent.get(&run.id).copied() {
         run.allowance = Some(Allowance { money, limit: "max_cost" });
         run.charge(Role::Executor, Cost::UNKNOWN);
+        // The dead run's agent could read its login, and may have copied it into its work.
+        let login = |agent| stored_secrets(agent, &|name| run.variables.get(name));
+        let logins = this.contract.agents().flat_map(login).collect();
+        run.watch_for(logins);
         let mut desks = names_in(&run.dir.join("desks"));
         desks.retain(|desk| desk.ends_with("-executor"));
         desks.sort_by_key(|desk| (desk.len(), desk.clone()));

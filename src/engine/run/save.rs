@@ -19,6 +19,15 @@ use crate::{
     },
 };
 
+/// Why a snapshot passed over this path. Saying nothing would let the lane go with work in it.
+fn why_left_out(path: &str) -> Option<String> {
+    let name = text::one_line(path, 200);
+    if path.ends_with('/') {
+        return Some(format!("{name} is a git repository of its own"));
+    }
+    path.contains(char::REPLACEMENT_CHARACTER).then(|| format!("the name {name} is not UTF-8"))
+}
+
 impl Run<'_> {
     /// Commits what is in the lane, unless it holds a secret. A breach is committed, and then blocks the entry.
     pub(super) fn save(&self, lane: &Worktree, work: &mut Work) -> Result<(ObjectId, Inspection)> {
@@ -87,12 +96,8 @@ impl Run<'_> {
                 text::one_line(&inspection.judgement.breaches.join("; "), 300)
             )));
         }
-        // Git would take such a folder as a bare link to a commit that nobody else has.
-        if let Some(folder) = lane.uncommitted()?.iter().find(|path| path.ends_with('/')) {
-            return Err(blocked(format!(
-                "{} is a git repository of its own, so its files stay uncommitted in the lane's worktree; remove its .git to keep them",
-                text::one_line(folder, 200)
-            )));
+        if let Some(why) = lane.uncommitted()?.iter().find_map(|path| why_left_out(path)) {
+            return Err(blocked(format!("{why}; it stays uncommitted in the lane's worktree")));
         }
         Ok((tree, inspection))
     }

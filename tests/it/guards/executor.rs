@@ -191,3 +191,10 @@ fn a_commit_hook_neither_runs_nor_costs_the_work() {
     assert_eq!((world.calls().len(), world.changed().as_str()), (1, ".hooks/pre-commit"));
     assert!(!world.home.join("ran").exists());
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_file_that_cannot_be_committed_is_not_taken_for_no_change() {
+    let world = scripted(r"touch $(printf 'caf\351'); echo Done.", "");
+    assert_has(&world.run("fix", "blocked"), "is not UTF-8");
+}

@@ -43,8 +43,8 @@ fn each_fuse_stops_the_run_and_keeps_the_work() {
 }
 
 #[test]
-fn the_deadline_ends_an_agent_that_ignores_signals() {
-    let world = limited("trap '' TERM INT; touch notes; sleep 600", "max_duration = '1h'");
+fn the_deadline_ends_an_agent_that_floods_its_output_and_ignores_signals() {
+    let world = limited("trap '' TERM INT; touch notes; yes", "max_duration = '1h'");
     world.loops(&["run", "fix", "--max-duration", "5s"]).exits(1).says("max_duration = 5s");
     assert_eq!(world.changed(), "notes");
 }

@@ -100,3 +100,17 @@ fn an_api_key_reaches_the_agent_only_when_named() {
         assert_nothing_leaked(&world, &printed);
     }
 }
+
+#[test]
+fn a_setting_that_is_passed_in_is_no_secret() {
+    for (name, outcome) in [
+        ("SENTRY_ORG", "ok"),
+        ("PROJECT_ID", "ok"),
+        ("SECRET_ID", "blocked"),
+        ("SESSION_ID", "blocked"),
+    ] {
+        let world = scripted(&format!("echo ${name} > notes"), &format!("env = ['{name}']"));
+        world.set_variable(name, "acme-engineering-2");
+        world.run("fix", outcome);
+    }
+}

@@ -7,7 +7,7 @@ use std::{
 
 use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 
-use super::scripted::{HOURLY, Traces, assert_has, scripted};
+use super::scripted::{HOURLY, Traces, assert_has, contract, scripted};
 use crate::support::world::{LOOPS, Ran, World, wait_until};
 
 /// Leaves a child in a session of its own, deaf to polite signals, with its id in `child.pid`.
@@ -153,4 +153,23 @@ fn another_process_can_follow_a_run_but_not_start_a_second() {
     Ran::from(run.wait_with_output().unwrap()).ok();
     assert_has(&std::io::read_to_string(lines).unwrap(), "ready for review");
     assert!(follower.wait().unwrap().success());
+}
+
+#[test]
+fn a_stored_login_is_still_a_secret_when_a_dead_runs_work_is_saved() {
+    let token = "made-up-token-0f-a-subscriber";
+    let world = World::with_loop("fix", &contract("agent = 'claude'", ""));
+    let login = format!(r#"{{"claudeAiOauth": {{"accessToken": "{token}"}}}}"#);
+    world.write(world.home.join(".claude/.credentials.json"), &login);
+    world.install(
+        "claude",
+        &format!("cat ~/.claude/.credentials.json | tee notes > $LOOPS_STATE; {DETACH}; sleep 600"),
+    );
+    let mut run = start(&world, &["run", "fix"]);
+    detached_child(&world);
+    run.kill().unwrap();
+    run.wait().unwrap();
+    assert_eq!(world.tick()[0]["outcome"], "interrupted");
+    assert_eq!(world.field("bug", "status"), "blocked");
+    assert!(!world.has_committed(token));
 }
