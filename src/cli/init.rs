@@ -8,6 +8,7 @@ use crate::{
         setup::Setup,
         templates::{DEFAULT, Template},
     },
+    error::usage,
     model::paths::JOURNAL_BRANCH,
     view,
 };
@@ -20,6 +21,9 @@ pub struct Args {
     /// The executor: claude, codex, gemini, opencode, or a command
     #[arg(long)]
     agent: Option<String>,
+    /// Share the journal and the lanes through this git remote
+    #[arg(long, value_name = "NAME")]
+    remote: Option<String>,
     /// Keep the journal on this branch instead of the trunk
     #[arg(long, value_name = "BRANCH")]
     journal: Option<String>,
@@ -44,6 +48,15 @@ pub fn run(context: &Context, args: &Args) -> Result<ExitCode> {
     if let Some(branch) = &args.journal {
         setup.set("journal", branch)?;
     }
+    if let Some(remote) = &args.remote {
+        if repo.remote(remote).url().is_none() {
+            return Err(usage(
+                format!("git has no remote `{remote}`"),
+                format!("add it with `git remote add {remote} URL`"),
+            ));
+        }
+        setup.set("remote", remote)?;
+    }
     let would_diverge =
         is_new && setup.config()?.journal_branch().is_none() && repo.has_upstream(&setup.trunk);
     let can_ask = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
@@ -66,6 +79,12 @@ pub fn run(context: &Context, args: &Args) -> Result<ExitCode> {
     if would_diverge && !can_ask {
         view::say(format!(
             "Journal commits will make {} diverge from its upstream; `loops init --journal {JOURNAL_BRANCH}` keeps them on a branch of their own.",
+            setup.trunk
+        ));
+    }
+    if let Some(remote) = &args.remote {
+        view::say(format!(
+            "Rules now come from {remote}/{0}, so push or merge this commit there; `loops` never pushes {0}. `loops sync` then shares the journal.",
             setup.trunk
         ));
     }

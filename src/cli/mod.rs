@@ -16,6 +16,7 @@ mod run;
 mod schedule;
 mod show;
 mod status;
+mod sync;
 mod tick;
 mod verify;
 mod watch;
@@ -102,6 +103,8 @@ enum Command {
     PruneWorktrees(prune::Args),
     /// Print, install or remove what calls `loops tick`
     Schedule(schedule::Args),
+    /// Exchange the journal and finished lanes with the remote
+    Sync(sync::Args),
     /// Check the contracts, settings and entries in this checkout
     Check,
     /// Check that this machine can run the loops
@@ -121,17 +124,37 @@ impl Context {
         Repo::open(&self.dir, Clock::from_env()?)
     }
 
+    /// The project as this clone has it. Only a clone that has never seen the shared journal fetches.
     fn project(&self) -> Result<Project> {
+        let project = self.offline_project()?;
+        if !project.lacks_journal()? {
+            return Ok(project);
+        }
+        let project = project.fetched()?;
+        project.unreachable().iter().for_each(view::warn);
+        Ok(project)
+    }
+
+    fn offline_project(&self) -> Result<Project> {
         Project::of(self.repo()?)
     }
 }
 
-/// Commits that could not land are safe, but must not pass in silence.
+/// Commits that could not land or be pushed are safe, but must not pass in silence.
 fn landed(project: &Project) -> Result<ExitCode> {
-    project
-        .journal
-        .trouble()
-        .map_or(Ok(ExitCode::SUCCESS), |cause| Err(problem(cause, "the next tick tries again")))
+    project.take_warnings().iter().for_each(view::warn);
+    let troubles = project.troubles();
+    if troubles.is_empty() {
+        Ok(ExitCode::SUCCESS)
+    } else {
+        Err(problem(
+            troubles.join(
+                "
+",
+            ),
+            "nothing is lost; the next tick tries again",
+        ))
+    }
 }
 
 fn exit_code(is_success: bool) -> ExitCode {
@@ -157,6 +180,7 @@ pub fn main() -> ExitCode {
         Command::Resume { name } => pause::run(&context, &name, None),
         Command::PruneWorktrees(args) => prune::run(&context, &args),
         Command::Schedule(args) => schedule::run(&context, &args),
+        Command::Sync(args) => sync::run(&context, &args),
         Command::Check => check::run(&context),
         Command::Doctor => doctor::run(&context),
         Command::Hooks(command) => hooks::run(&context, &command),

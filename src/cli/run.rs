@@ -27,7 +27,8 @@ pub struct Args {
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<ExitCode> {
-    let (project, console) = (context.project()?, Console::new(!context.json));
+    let (project, console) = (context.offline_project()?, Console::new(!context.json));
+    let project = if args.local { project } else { project.refreshed(args.dry_run)? };
     let folder =
         if args.local { project.local_folder(&args.name) } else { project.folder(&args.name) }?;
     signals::install()?;

@@ -7,7 +7,7 @@ use crate::{
     engine::{
         project::Project,
         run::{Event, Request, RunReport},
-        tick::tick,
+        tick::{tick, wake},
     },
     exec::signals,
     model::{ids::LoopName, limits::StatedLimits},
@@ -36,7 +36,7 @@ pub fn run(context: &Context, args: &Args) -> Result<ExitCode> {
     let payload = args.payload.as_ref().map(fs_err::read).transpose()?.unwrap_or_default();
     let event = args.event.clone().map(|name| Event { name, payload });
     let (project, request) = (
-        context.project()?,
+        wake(context.offline_project()?, event.is_some(), args.dry_run)?,
         Request { limits: args.limits, is_dry: args.dry_run, is_local: false },
     );
     signals::install()?;

@@ -4,7 +4,10 @@ use anyhow::Result;
 
 use super::{Context, tick::finish};
 use crate::{
-    engine::{run::Request, tick::tick},
+    engine::{
+        run::Request,
+        tick::{tick, wake},
+    },
     exec::signals,
     model::span::Span,
     view::{self, progress::Console},
@@ -18,20 +21,23 @@ pub struct Args {
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<ExitCode> {
-    context.project()?;
+    context.offline_project()?;
     signals::install()?;
     view::remark(format!("Ticking every {}. Ctrl-C stops it.", args.every));
     loop {
         // The repository is opened anew, so each tick has the trunk's newest rules.
-        let ticked = context.project().and_then(|project| {
-            let reports =
-                tick(&project, &[], None, &Request::default(), &Console::new(!context.json))?;
-            if reports.is_empty() {
-                super::landed(&project)
-            } else {
-                finish(context, &project, &reports, false)
-            }
-        });
+        let ticked = context
+            .offline_project()
+            .and_then(|project| wake(project, false, false))
+            .and_then(|project| {
+                let reports =
+                    tick(&project, &[], None, &Request::default(), &Console::new(!context.json))?;
+                if reports.is_empty() {
+                    super::landed(&project)
+                } else {
+                    finish(context, &project, &reports, false)
+                }
+            });
         if let Err(error) = ticked {
             view::error(&error);
         }

@@ -59,7 +59,7 @@ pub fn decide(project: &Project, name: &str, decision: &Decision) -> Result<(Ent
         ));
     }
     let variables = Variables::load(&project.repo, &project.trunk.config)?;
-    project.journal.transact(|txn| {
+    let (entry, effect) = project.record(|txn| {
         let entry = Project::find_entry(txn, name)?;
         let (id, owner) = (entry.id(), entry.owner.clone());
         // An entry outlives its loop, and a broken contract must not keep people from deciding.
@@ -88,7 +88,11 @@ pub fn decide(project: &Project, name: &str, decision: &Decision) -> Result<(Ent
             &message.trailer("Loop", &owner).trailer("Decision", decision.verb()),
         )?;
         Ok((entry, effect))
-    })
+    })?;
+    if entry.status == Status::Rejected {
+        project.withdraw(&entry);
+    }
+    Ok((entry, effect))
 }
 
 struct Case<'a> {
@@ -243,7 +247,7 @@ fn status_phrase(status: Status) -> String {
 pub fn set_paused(project: &Project, name: &LoopName, reason: Option<&str>) -> Result<bool> {
     project.folder(name)?;
     let this = project.named(name).or_else(|_| project.bare_loop(name))?;
-    project.journal.transact(|txn: &mut Txn| {
+    project.record(|txn: &mut Txn| {
         let before = state_of(txn, &this.contract)?;
         let mut state = before.clone();
         state.paused = reason.map(|reason| {

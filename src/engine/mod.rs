@@ -15,6 +15,7 @@ pub mod schedule;
 pub mod settle;
 pub mod setup;
 pub mod status;
+pub mod team;
 pub mod templates;
 pub mod tick;
 mod variables;

@@ -29,6 +29,9 @@ pub struct Project {
     pub trunk: Trunk,
     pub journal: Journal,
     pub(super) home: Home,
+    pub(super) link: super::team::Link,
+    /// What went wrong beside the runs, and must not pass in silence.
+    troubles: std::cell::RefCell<Vec<String>>,
 }
 
 /// A loop as the trunk has it.
@@ -54,9 +57,50 @@ impl Project {
         Ok(Self {
             journal: Journal::of(&repo, &trunk),
             home: Home::of(&repo, &trunk.config)?,
+            link: super::team::Link::default(),
+            troubles: std::cell::RefCell::default(),
             repo,
             trunk,
         })
+    }
+
+    pub fn note_trouble(&self, trouble: String) {
+        self.troubles.borrow_mut().push(trouble);
+    }
+
+    pub fn troubles(&self) -> Vec<String> {
+        let unshared = self
+            .unreachable()
+            .map(|cause| format!("{cause}. Commits stay in this clone until then"));
+        self.journal
+            .trouble()
+            .into_iter()
+            .chain(unshared)
+            .chain(self.troubles.borrow().clone())
+            .collect()
+    }
+
+    /// The variables whose values are secret whatever a loop names: the forge's token and the notification URLs.
+    pub fn secret_variables(&self) -> Vec<String> {
+        let config = &self.trunk.config;
+        let named = config
+            .forge
+            .token_env
+            .as_deref()
+            .into_iter()
+            .chain(config.notify.variables())
+            .map(String::from);
+        crate::forge::token_variables()
+            .map(String::from)
+            .chain(named)
+            .chain(config.notify.env.clone())
+            .chain(config.env.clone())
+            .collect()
+    }
+
+    pub fn secrets(&self) -> Result<crate::policy::secrets::Secrets> {
+        Ok(super::variables::Variables::load(&self.repo, &self.trunk.config)?
+            .secrets(self.secret_variables().iter(), &[]))
     }
 
     pub fn folders(&self) -> Result<Vec<LoopFolder>> {

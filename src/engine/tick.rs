@@ -38,8 +38,39 @@ pub fn is_due(contract: &Contract, state: &State, now: Timestamp) -> bool {
     // Work that was asked for waits out a hold, instead of logging a held run on every tick.
     let is_wanted =
         state.wanted.is_some() && state.hold.as_ref().is_none_or(|hold| hold.until <= now);
+    // While another machine holds the lease the loop is its own; a lease that ran out is a run that died.
+    let lease_has_ended = state.lease.as_ref().map(|lease| lease.until <= now);
     state.paused.is_none()
-        && (is_wanted || timetable(contract).is_some_and(|table| table.is_due(state.served, now)))
+        && lease_has_ended != Some(false)
+        && (lease_has_ended == Some(true)
+            || is_wanted
+            || timetable(contract).is_some_and(|table| table.is_due(state.served, now)))
+}
+
+/// Asks the remote for news, unless nothing is due and it was asked a moment ago.
+pub fn wake(project: Project, has_event: bool, is_dry: bool) -> Result<Project> {
+    if project.remote().is_none() {
+        return Ok(project);
+    }
+    let is_any_due = || -> Result<bool> {
+        let view = project.journal.view()?;
+        let is_due = |this: super::project::Loop| {
+            runs_here(&this.contract)
+                && view.stored_state(this.name()).is_ok_and(|state| {
+                    is_due(&this.contract, &state.unwrap_or_default(), view.now())
+                })
+        };
+        Ok(project
+            .folders()?
+            .iter()
+            .filter_map(|folder| project.load(folder).ok()?.ok())
+            .any(is_due))
+    };
+    if has_event || project.is_stale() || is_any_due()? {
+        project.refreshed(is_dry)
+    } else {
+        Ok(project)
+    }
 }
 
 /// With no `names`, every loop is looked at. Each run goes to `watcher` as it ends.
@@ -91,7 +122,14 @@ pub fn tick(
         };
         let event =
             event.filter(|event| this.contract.on.contains(&event.name) && state.paused.is_none());
-        if runs_here(&this.contract)
+        if project.link.wanted.contains(this.name())
+            && runs_here(&this.contract)
+            && state.paused.is_none()
+        {
+            let report =
+                RunReport::failure(folder.name.as_str(), "a review asks for changes".to_owned());
+            tell(RunReport { outcome: Outcome::Ok, agents: this.contract.presets(), ..report });
+        } else if runs_here(&this.contract)
             && (event.is_some() || is_due(&this.contract, &state, view.now()))
         {
             let trigger = event.map_or(Trigger::Schedule, Trigger::Event);
@@ -104,6 +142,9 @@ pub fn tick(
                 .for_each(&mut tell);
         }
     }
+    if !request.is_dry {
+        project.ping();
+    }
     Ok(reports)
 }
 
@@ -115,7 +156,9 @@ pub fn broken_contract(
     is_dry: bool,
 ) -> Result<RunReport> {
     let name = &folder.name;
+    let report = RunReport::failure(name.as_str(), flaw.to_string());
     if !is_dry {
+        let (before, mut is_new) = (project.attention(&project.journal.view()?, name)?, false);
         project.journal.transact(|txn| {
             if txn.raise_alert(
                 name,
@@ -123,6 +166,7 @@ pub fn broken_contract(
                 &format!("The contract of {name} is not valid"),
                 &flaw.to_string(),
             ) {
+                is_new = true;
                 let facts = Facts::of(&RunId::new(txn.now()), Some(folder.tree.into()));
                 txn.append_log(
                     name,
@@ -137,6 +181,10 @@ pub fn broken_contract(
             }
             Ok(())
         })?;
+        if is_new {
+            project.agree(|_| Ok(()))?;
+            project.notify(before, &report);
+        }
     }
-    Ok(RunReport::failure(name.as_str(), flaw.to_string()))
+    Ok(report)
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{PullText, markdown, uploads::media_type};
-use crate::model::money::Cost;
+use crate::model::{entry::Verdict, money::Cost};
 
 /// In bytes. GitHub's limit of 65,536 characters is the lowest of the forges'.
 pub const LARGEST_BODY: usize = 60_000;
@@ -25,8 +25,8 @@ pub struct Offer<'a> {
     pub why: &'a str,
     /// Where the finding came from.
     pub source_url: Option<&'a str>,
-    /// The issue of this repository that merging closes.
-    pub closes: Option<u64>,
+    /// The issues of this repository that merging closes.
+    pub closes: &'a [u64],
     /// The agent's summary.
     pub what: &'a str,
     pub verdict: Verdict,
@@ -36,14 +36,6 @@ pub struct Offer<'a> {
     pub checks: &'a [Check<'a>],
     pub uploads: &'a [Upload],
     pub cost: Cost,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
-    Unverified,
-    Passed,
-    Failed,
-    Stale,
 }
 
 #[derive(Clone, Debug)]
@@ -79,13 +71,10 @@ impl Offer<'_> {
     fn body(&self) -> String {
         let prose = |text| markdown::quote(text, LONGEST_PROSE);
         let source = self.source_url.and_then(|url| markdown::link("Source", url));
-        let closes = self.closes.map(|number| format!("Closes #{number}"));
+        let closes = rows(self.closes, |number| format!("Closes #{number}"));
         let flags = rows(self.flags, |flag| format!("- {}", markdown::inline(flag, LONGEST_LINE)));
         let head = paragraphs([
-            section(
-                "Why",
-                [prose(self.why), source.unwrap_or_default(), closes.unwrap_or_default()],
-            ),
+            section("Why", [prose(self.why), source.unwrap_or_default(), closes]),
             section("What", [prose(self.what)]),
             section(
                 "Verdict",
@@ -193,7 +182,7 @@ mod tests {
             title: text,
             why: text,
             source_url: None,
-            closes: Some(7),
+            closes: &[7],
             what: text,
             verdict: Verdict::Passed,
             verdict_note: text,

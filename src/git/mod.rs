@@ -10,6 +10,7 @@ pub mod journal;
 pub mod lock;
 pub mod merged;
 mod refs;
+pub mod remote;
 pub mod trees;
 pub mod trunk;
 pub mod worktree;
@@ -31,7 +32,7 @@ pub struct Repo {
 
 impl Repo {
     pub fn open(dir: &Path, clock: Clock) -> Result<Self> {
-        let mut gix = gix::discover(dir).map_err(|error| {
+        let mut gix = gix::discover(std::path::absolute(dir)?).map_err(|error| {
             let cause = format!("no git repository opens at {}: {error}", dir.display());
             problem(cause, "run `git init` there, or name a repository with `-C DIR`")
         })?;

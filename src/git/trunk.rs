@@ -15,6 +15,8 @@ pub struct Trunk {
     pub tip: ObjectId,
     pub tree: ObjectId,
     pub config: Config,
+    /// There is a remote, and its trunk has no rules yet.
+    pub is_unpublished: bool,
 }
 
 /// A loop's folder, before its contract is read.
@@ -67,6 +69,7 @@ impl Repo {
             tip,
             tree,
             config,
+            is_unpublished: false,
         }))
     }
 
@@ -105,9 +108,14 @@ impl Repo {
         if tip == Some(local.tip) {
             return Ok(local);
         }
-        let shared =
-            self.trunk_at(&local.name, tip)?.filter(|shared| shared.config.remote.is_some());
-        Ok(shared.unwrap_or(local))
+        let Some(mut shared) = self.trunk_at(&local.name, tip)? else {
+            return Ok(Trunk { is_unpublished: tip.is_some(), ..local });
+        };
+        // The commit that names the remote may still be waiting for review.
+        if shared.config.remote.is_none() {
+            shared.config.share_like(&local.config);
+        }
+        Ok(shared)
     }
 
     fn trunk_named_elsewhere(&self) -> Result<Option<Trunk>> {

@@ -8,8 +8,10 @@ use super::{
     agent::{AgentSpec, Price},
     contract::{Fence, LaneSettings, Watch},
     document::{Document, Flaw},
+    forge::ForgeSettings,
     limits::{self, StatedLimits},
     money::Money,
+    notify::NotifySettings,
     paths,
     schedule::Zone,
 };
@@ -31,6 +33,8 @@ pub struct Config {
     pub daily_cost: Option<Money>,
     pub agents: BTreeMap<String, AgentSpec>,
     pub prices: BTreeMap<String, Price>,
+    pub forge: ForgeSettings,
+    pub notify: NotifySettings,
     pub env: Vec<String>,
     pub limits: StatedLimits,
     pub fence: Fence,
@@ -92,6 +96,11 @@ impl Config {
     /// `None` if the journal is on the trunk.
     pub fn journal_branch(&self) -> Option<&str> {
         self.journal.as_deref().or(self.remote.as_ref().map(|_| paths::JOURNAL_BRANCH))
+    }
+
+    pub fn share_like(&mut self, other: &Self) {
+        (self.remote, self.journal, self.forge) =
+            (other.remote.clone(), other.journal.clone(), other.forge.clone());
     }
 
     pub fn zone(&self) -> Zone {

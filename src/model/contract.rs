@@ -196,6 +196,13 @@ impl Contract {
         self.executor.iter().chain(judges)
     }
 
+    /// The agent CLIs that it needs installed.
+    pub fn presets(&self) -> Vec<String> {
+        let presets: std::collections::BTreeSet<_> =
+            self.agents().filter_map(|agent| Some(agent.preset()?.name().to_owned())).collect();
+        presets.into_iter().collect()
+    }
+
     /// The names of all variables that it passes to anything.
     pub fn variables(&self) -> impl Iterator<Item = &String> {
         self.env

@@ -75,6 +75,20 @@ pub struct Lane {
     pub tip: Option<CommitId>,
 }
 
+/// A lane as it was last published.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Offer {
+    pub commit: CommitId,
+    /// False once the entry has been worked on again, so that the pull request's text is renewed.
+    pub is_current: bool,
+    /// Of its pull request, where there is a forge.
+    pub number: Option<u64>,
+    pub url: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reviews: super::forge::ReviewMarker,
+}
+
 /// The source that lists a finding.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -130,12 +144,19 @@ pub struct Entry {
     /// Reasons for a closer look.
     #[serde(default, skip_serializing_if = "is_default")]
     pub flags: Vec<String>,
+    /// The forge's issues that merging it closes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub closes: Vec<u64>,
+    /// `run --local` made its change, which is therefore not published.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_trial: bool,
     /// What the executor says it did.
     pub summary: Option<String>,
     #[serde(default, skip_serializing_if = "Cost::is_free")]
     pub cost: Cost,
     pub listed: Option<Listed>,
     pub lane: Option<Lane>,
+    pub offer: Option<Offer>,
     pub evidence: Option<Evidence>,
     #[serde(skip)]
     pub body: String,
@@ -191,6 +212,9 @@ impl Entry {
             batch: None,
             about: None,
             flags: Vec::new(),
+            closes: Vec::new(),
+            is_trial: false,
+            offer: None,
             summary: None,
             cost: Cost::FREE,
             listed: None,
@@ -245,12 +269,17 @@ impl Entry {
         if self.merged.take().is_some() {
             self.drop_lane();
         }
+        // A pull request that was closed stays closed.
+        self.offer.take_if(|_| self.status.is_closed());
+        if let Some(offer) = &mut self.offer {
+            offer.is_current = false;
+        }
         self.attempts = 0;
         self.turn(Status::Open, now, voice, why);
     }
 
     pub fn drop_lane(&mut self) {
-        (self.lane, self.evidence, self.summary) = (None, None, None);
+        (self.lane, self.offer, self.evidence, self.summary) = (None, None, None, None);
         self.verdict = Verdict::Unverified;
         self.flags.clear();
     }

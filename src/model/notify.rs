@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 pub struct NotifySettings {
     /// A command that gets the notice as JSON on stdin.
     pub run: Option<String>,
+    /// Variables for that command.
+    #[serde(default)]
+    pub env: Vec<String>,
     pub webhook: Option<String>,
     /// The variable that holds the webhook's URL.
     pub webhook_env: Option<String>,
@@ -37,6 +40,11 @@ pub enum ChatId {
 }
 
 impl NotifySettings {
+    /// Whether there is nobody to tell.
+    pub fn is_silent(&self) -> bool {
+        self.run.is_none() && self.webhook.is_none() && self.webhook_env.is_none()
+    }
+
     /// The variables that hold URLs, which are secrets.
     pub fn variables(&self) -> impl Iterator<Item = &str> {
         [&self.webhook_env, &self.ping_env].into_iter().filter_map(Option::as_deref)

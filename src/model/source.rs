@@ -93,6 +93,8 @@ pub struct Source {
     pub complete: bool,
     pub top: Option<NonZeroU32>,
     pub join: bool,
+    /// Keys that are noise, however often they come back.
+    pub ignore: Vec<String>,
     pub env: Vec<String>,
 }
 
@@ -131,6 +133,7 @@ struct Keys {
     complete: Option<bool>,
     top: Option<NonZeroU32>,
     join: bool,
+    ignore: Vec<String>,
     env: Vec<String>,
 }
 
@@ -160,6 +163,9 @@ impl TryFrom<Keys> for Source {
         if matches!(origin, Origin::Commits(_)) && keys.complete == Some(true) {
             return Err("`commits` lists only what is new; remove `complete`".to_owned());
         }
+        if matches!(&origin, Origin::Issues(labels) if labels.is_empty()) {
+            return Err("`issues` names no label; write issues = { bug = 1 }".to_owned());
+        }
         let complete = keys.complete.unwrap_or(matches!(origin, Origin::Issues(_) | Origin::Ci));
         Ok(Self {
             origin,
@@ -167,6 +173,7 @@ impl TryFrom<Keys> for Source {
             complete,
             top: keys.top,
             join: keys.join,
+            ignore: keys.ignore,
             env: keys.env,
         })
     }

@@ -22,8 +22,17 @@ pub struct Haul {
     pub complete: bool,
     pub join: bool,
     pub top: Option<usize>,
-    /// Bodies are a runner's output, whose times and addresses differ on every run.
-    pub is_noisy: bool,
+    pub nature: Nature,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Nature {
+    #[default]
+    Plain,
+    /// A test runner, whose output has other times and addresses on every run.
+    Runner,
+    /// The forge, which takes a while to notice a merge, and whose keys are issue numbers.
+    Forge,
 }
 
 /// A finding, with those that joined it.
@@ -33,6 +42,7 @@ pub struct Candidate<'a> {
     pub finding: Finding,
     pub priority: Priority,
     pub joined: Vec<String>,
+    closes: Vec<u64>,
     haul: &'a Haul,
 }
 
@@ -48,6 +58,10 @@ pub fn candidates<'a>(owner: &LoopName, hauls: &'a [Haul]) -> Vec<Candidate<'a>>
                 continue;
             }
             let priority = listed.priority.unwrap_or(haul.priority);
+            let closes = key
+                .strip_prefix('#')
+                .and_then(|number| number.parse().ok())
+                .filter(|_| haul.nature == Nature::Forge);
             let is_named = |host: &&mut Candidate| {
                 haul.join
                     && [&key, &title, &body].iter().any(|text| text::names(text, &host.finding.key))
@@ -70,6 +84,7 @@ pub fn candidates<'a>(owner: &LoopName, hauls: &'a [Haul]) -> Vec<Candidate<'a>>
                     .reduce(|a, b| format!("{a}\n\n{b}"));
                 host.priority = host.priority + priority;
                 host.joined.push(key);
+                host.closes.extend(closes);
             } else {
                 let [url, rev] = [&listed.url, &listed.rev]
                     .map(|text| text.as_ref().map(|text| text::one_line(text, 2000)));
@@ -77,7 +92,14 @@ pub fn candidates<'a>(owner: &LoopName, hauls: &'a [Haul]) -> Vec<Candidate<'a>>
                     EntryId::of(owner, Kind::Finding, &key),
                     Finding { key, title, body, url, rev, ..listed.clone() },
                 );
-                all.push(Candidate { id, finding, priority, joined: Vec::new(), haul });
+                all.push(Candidate {
+                    id,
+                    finding,
+                    priority,
+                    joined: Vec::new(),
+                    closes: Vec::from_iter(closes),
+                    haul,
+                });
             }
         }
     }
@@ -157,7 +179,7 @@ impl Filing<'_> {
             Status::Done if has_new_rev => Some("it has a new revision"),
             Status::Watching if self.is_current => {
                 let grace_ends = self.watch.grace.after(entry.merged.unwrap_or(books.now));
-                let is_back = candidate.haul.complete
+                let is_back = (candidate.haul.complete && candidate.haul.nature != Nature::Forge)
                     || candidate.finding.last_seen.unwrap_or(books.now) > grace_ends;
                 is_back.then_some("the fix did not hold: it is reported again after the merge")
             }
@@ -255,9 +277,12 @@ impl Filing<'_> {
 }
 
 /// Takes over what the source changed, except where a person has edited the entry.
-fn refresh(entry: &mut Entry, Candidate { finding, priority, joined, haul, .. }: &Candidate) {
+fn refresh(
+    entry: &mut Entry,
+    Candidate { finding, priority, joined, closes, haul, .. }: &Candidate,
+) {
     let marks = |title: &str, body: &str, priority: Priority| {
-        let body = if haul.is_noisy {
+        let body = if haul.nature == Nature::Runner {
             body.replace(|c: char| c.is_ascii_hexdigit(), "")
         } else {
             body.to_owned()
@@ -281,6 +306,7 @@ fn refresh(entry: &mut Entry, Candidate { finding, priority, joined, haul, .. }:
     }
     (entry.url, entry.rev, entry.joined) =
         (finding.url.clone(), finding.rev.clone(), joined.clone());
+    entry.closes.clone_from(closes);
     entry.listed = Some(Listed {
         source: haul.source.clone(),
         marks: new,

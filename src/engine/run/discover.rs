@@ -22,7 +22,10 @@ use crate::{
         source::{InnerPath, Origin, Reading, Source},
         text,
     },
-    policy::{fence::Patterns, filing::Haul},
+    policy::{
+        fence::Patterns,
+        filing::{Haul, Nature},
+    },
 };
 
 const MOST_FINDINGS: usize = 10_000;
@@ -34,6 +37,8 @@ pub struct Discovery {
     /// One for each source; `None` leaves it where it is.
     pub cursors: Vec<Option<String>>,
     pub failures: Vec<Halt>,
+    /// A source cannot tell yet whether what it does not list is gone.
+    pub is_partial: bool,
     /// `until` passes on the trunk.
     pub is_finished: bool,
 }
@@ -96,8 +101,8 @@ impl Run<'_> {
         let mut discovery = Discovery::default();
         for (position, source) in self.contract.sources.iter().enumerate() {
             // What joins a missing source's findings would be filed on its own.
-            let listing =
-                (discovery.failures.is_empty() || !source.join).then(|| self.ask(source, position));
+            let listing = (discovery.failures.is_empty() || !source.join)
+                .then(|| self.ask(source, position, &mut discovery.is_partial));
             let listing =
                 listing.and_then(|listing| self.or_note(listing, &source.label(), &mut discovery));
             discovery.cursors.push(listing.as_ref().and_then(|listing| listing.cursor.clone()));
@@ -111,7 +116,11 @@ impl Run<'_> {
                 complete: source.complete,
                 join: source.join,
                 top: source.top.map(|top| top.get() as usize),
-                is_noisy: matches!(source.origin, Origin::Command { reading: Some(_), .. }),
+                nature: match source.origin {
+                    Origin::Command { reading: Some(_), .. } => Nature::Runner,
+                    Origin::Issues(_) | Origin::Ci => Nature::Forge,
+                    _ => Nature::Plain,
+                },
             });
         }
         if let Some(until) = &self.contract.until {
@@ -124,7 +133,7 @@ impl Run<'_> {
                     label,
                     findings,
                     complete: true,
-                    is_noisy: true,
+                    nature: Nature::Runner,
                     ..Haul::default()
                 });
             }
@@ -145,7 +154,7 @@ impl Run<'_> {
         result.map_err(note).ok()
     }
 
-    fn ask(&mut self, source: &Source, position: usize) -> Result<Listing> {
+    fn ask(&mut self, source: &Source, position: usize, is_partial: &mut bool) -> Result<Listing> {
         self.check_time()?;
         self.enter(format!("discover `{}`", source.label()));
         let cursor = self.found.cursor(&self.contract.sources, position).map(String::from);
@@ -154,8 +163,11 @@ impl Run<'_> {
                 self.ask_command(source, run, reading.as_ref(), cursor.as_deref())?
             }
             Origin::Commits(patterns) => self.new_commits(patterns, cursor.as_deref())?,
-            Origin::Issues(_) | Origin::Ci => {
-                return Err(problem("it needs a forge", "set `remote` in .loops/config.toml"));
+            Origin::Issues(labels) => self.project.open_issues(labels)?,
+            Origin::Ci => {
+                let (listing, is_pending) = self.project.failing_ci()?;
+                *is_partial |= is_pending;
+                listing
             }
         };
         if listing.findings.len() > MOST_FINDINGS && source.top.is_none() {
@@ -196,6 +208,7 @@ impl Run<'_> {
                 )?;
             }
         }
+        listing.findings.retain(|finding| !source.ignore.contains(&clean_key(&finding.key)));
         Ok(listing)
     }
 

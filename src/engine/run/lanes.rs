@@ -92,6 +92,12 @@ impl Run<'_> {
         if let Some(worktree) = &existing {
             worktree.relink()?;
         }
+        if !self.project.follow_remote_lane(entry)? {
+            let why = format!(
+                "commits were pushed to {branch} that do not join with the work on this machine; merge them in its worktree"
+            );
+            return Err(super::Halt(crate::model::log::Outcome::Blocked, why).into());
+        }
         let is_ours_alone =
             existing.as_ref().map_or(Ok(false), |worktree| worktree.is_on(&branch))?;
         if repo.checkouts_of(&format!("refs/heads/{branch}"))?.all.len()

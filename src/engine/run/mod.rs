@@ -180,6 +180,8 @@ struct Run<'a> {
     /// The entries that the run has taken and not yet begun.
     claimed: Vec<EntryId>,
     hold: Option<Hold>,
+    /// Lanes that were offered, which the journal has yet to hear of.
+    published: Vec<super::team::Published>,
     /// What each stage came to, worst last when sorted.
     results: Vec<Halt>,
     notes: Vec<String>,
@@ -195,6 +197,13 @@ pub fn run(
     watcher: &dyn Watcher,
 ) -> Result<Vec<RunReport>> {
     let name = this.name();
+    if project.trunk.is_unpublished && !request.is_local {
+        let cause = format!(
+            "with a remote, rules come from its {}, which has no .loops folder yet",
+            project.trunk.name
+        );
+        return Err(problem(cause, "push or merge the commit that adds it"));
+    }
     let lock = match (marker::lock(project, name)?, trigger) {
         (Some(lock), _) => lock,
         (None, Trigger::Schedule) => return Ok(Vec::new()),
@@ -206,6 +215,11 @@ pub fn run(
                 format!("watch it with `loops log {name} --follow`"),
             ));
         }
+    };
+    let before = if request.is_dry || request.is_local || project.trunk.config.notify.is_silent() {
+        None
+    } else {
+        project.attention(&project.journal.view()?, name)?
     };
     let mut reports = if request.is_dry {
         Vec::new()
@@ -231,6 +245,9 @@ pub fn run(
     }
     run.tidy();
     reports.extend(report?);
+    if let Some(last) = reports.last() {
+        project.notify(before, last);
+    }
     Ok(reports)
 }
 
@@ -274,6 +291,7 @@ impl<'a> Run<'a> {
             reports: Vec::new(),
             claimed: Vec::new(),
             hold: None,
+            published: Vec::new(),
             results: Vec::new(),
             notes: Vec::new(),
             bases: BTreeMap::new(),
@@ -284,6 +302,7 @@ impl<'a> Run<'a> {
 
     /// `None` if the slot turned out to be another machine's.
     fn stages(&mut self) -> Result<Option<RunReport>> {
+        self.publish()?;
         let discovery = self.discover();
         match self.plan(&discovery)? {
             plan::Plan::Done(report) => Ok(report),
@@ -292,6 +311,13 @@ impl<'a> Run<'a> {
                     self.results.push(Halt::of(&error));
                     None
                 });
+                // Another machine can offer a lane only once the journal says that it is finished.
+                let last = match last {
+                    Some(work) if self.shares() => {
+                        self.record_work(work).and_then(|()| self.publish()).map(|()| None)?
+                    }
+                    last => last,
+                };
                 self.record(last).map(Some)
             }
         }
@@ -309,6 +335,7 @@ impl<'a> Run<'a> {
             }
             let id = self.claimed.remove(0);
             let Some(work) = self.execute(&id)? else { continue };
+            self.back_up(&work.entry);
             let goes_on = work.leaves_room() && self.check_fuses().is_ok();
             last = Some(work);
             if !goes_on {
@@ -316,6 +343,42 @@ impl<'a> Run<'a> {
             }
         }
         Ok(last)
+    }
+
+    /// Whether what the run does goes to a remote.
+    fn shares(&self) -> bool {
+        self.project.remote().is_some() && !self.request.is_local && !self.request.is_dry
+    }
+
+    fn publish(&mut self) -> Result<()> {
+        if self.shares() {
+            self.published = self.project.publish(self.this.name())?;
+            let failures: Vec<_> = self
+                .published
+                .iter()
+                .filter_map(|each| each.failure.as_deref())
+                .map(|why| Halt(Outcome::Failed, self.scrub(why)))
+                .collect();
+            self.results.extend(failures);
+        }
+        Ok(())
+    }
+
+    /// Pushes a lane's work, so that a discarded machine loses none of it.
+    fn back_up(&mut self, entry: &crate::model::entry::Entry) {
+        if let Some(Err(error)) = self.shares().then(|| self.project.push_wip(entry)) {
+            let failure = Halt(
+                Outcome::Failed,
+                self.scrub(&format!(
+                    "the work on {} is on this machine only: {}",
+                    entry.id(),
+                    describe(&error)
+                )),
+            );
+            if !self.results.iter().any(|result| result.1 == failure.1) {
+                self.results.push(failure);
+            }
+        }
     }
 
     fn deadline(&self) -> Instant {
@@ -354,7 +417,9 @@ impl<'a> Run<'a> {
 
     fn watch_for(&mut self, logins: Vec<(String, String)>) {
         self.logins.extend(logins);
-        self.secrets = self.variables.secrets(self.contract.variables(), &self.logins);
+        let shared = self.project.secret_variables();
+        self.secrets =
+            self.variables.secrets(self.contract.variables().chain(&shared), &self.logins);
     }
 
     /// Outside text as it may be stored: no secret, no escape code, no path of this machine.

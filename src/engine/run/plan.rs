@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Halt, Run, RunReport, Trigger, discover::Discovery};
+use super::{Halt, Request, Run, RunReport, Trigger, discover::Discovery};
 use crate::{
     engine::{ledger::Ledger, settle::settle, tick},
     git::journal::Txn,
@@ -10,8 +10,9 @@ use crate::{
         entry::{Entry, Kind, Lane, Status},
         history::Voice,
         ids::{CommitId, EntryId},
-        log::Outcome,
-        money::Money,
+        log::{Facts, LogLine, Outcome, Role},
+        money::{Cost, Money},
+        paths,
         span::Span,
         state::Lease,
         text,
@@ -46,15 +47,18 @@ impl Run<'_> {
         self.results.extend(discovery.failures.iter().cloned());
         let mut lanes = None;
         loop {
-            let (project, is_dry, before) = (self.project, self.request.is_dry, self.checkpoint());
+            let (project, Request { is_dry, is_local, .. }, before) =
+                (self.project, *self.request, self.checkpoint());
             let mut decide = |txn: &mut Txn| {
                 self.rewind(before.clone());
                 self.decide(txn, discovery, lanes.as_deref())
             };
             let step = if is_dry {
                 decide(&mut project.journal.view()?)
-            } else {
+            } else if is_local {
                 project.journal.transact(decide)
+            } else {
+                project.agree(decide)
             };
             match step? {
                 Step::Decided(plan) => return Ok(plan),
@@ -88,6 +92,17 @@ impl Run<'_> {
         lanes: Option<&[(EntryId, Lane)]>,
     ) -> Result<Step> {
         let mut ledger = Ledger::open(self.project, txn, self.contract)?;
+        let (state, now) = (&ledger.books.state, ledger.books.now);
+        if matches!(self.trigger, Trigger::Schedule)
+            && self.shares()
+            && !tick::is_due(self.contract, state, now)
+        {
+            return Ok(Step::Decided(Plan::Done(None)));
+        }
+        if let Some(cause) = self.project.unreachable().filter(|_| self.shares()) {
+            self.results.push(Halt(Outcome::Failed, cause));
+        }
+        self.bury_lease(txn, &mut ledger.books)?;
         settle(self.project, self.this, &mut ledger.books)?;
         self.file(txn, &mut ledger, discovery)?;
         self.hear_reports(txn, &mut ledger)?;
@@ -98,12 +113,24 @@ impl Run<'_> {
         );
         if self.contract.executor.is_none() && self.contract.orchestrator.is_none() {
             let imagined: Vec<_> = line.iter().map(|id| (id.clone(), self.fresh_lane())).collect();
+            // With a remote, a lane's worktree may be in another clone.
+            let is_homeless = |id: &EntryId| {
+                let branch = format!("refs/heads/{}", paths::lane_branch(&books.name, id));
+                self.project.remote().is_none()
+                    && self.project.worktree_of(id).is_none()
+                    && self
+                        .project
+                        .repo
+                        .checkouts_of(&branch)
+                        .is_ok_and(|found| found.all.is_empty())
+            };
+            let homeless: Vec<_> = books.resumable().into_iter().filter(is_homeless).collect();
             match lanes {
-                None if !may_start || line.is_empty() => {}
+                None if !may_start || (line.is_empty() && homeless.is_empty()) => {}
                 None if self.request.is_dry => give_lanes(books, &imagined),
                 None => {
                     return Ok(Step::OpenLanes(
-                        line.iter().map(|id| books.entries[id].clone()).collect(),
+                        homeless.iter().chain(&line).map(|id| books.entries[id].clone()).collect(),
                     ));
                 }
                 Some(lanes) => give_lanes(books, lanes),
@@ -131,6 +158,26 @@ impl Run<'_> {
         Ok(Step::Decided(Plan::Done(Some(self.conclude(txn, ledger, None)?))))
     }
 
+    /// A lease that ran out belongs to a run that died on another machine. What it reserved stays charged.
+    fn bury_lease(&self, txn: &mut Txn, books: &mut Books) -> Result<()> {
+        let now = books.now;
+        let Some(lease) = books.state.lease.take_if(|lease| lease.until <= now) else {
+            return Ok(());
+        };
+        let mut facts = Facts::of(&lease.run, None);
+        facts.costs.insert(Role::Executor, Cost::UNKNOWN);
+        books.notes.push(format!("the lease of run {} ran out", lease.run));
+        self.block_exhausted(books);
+        txn.append_log(
+            &books.name,
+            &LogLine {
+                outcome: Outcome::Interrupted,
+                summary: "its lease ran out before it reported".to_owned(),
+                facts,
+            },
+        )
+    }
+
     fn fresh_lane(&self) -> Lane {
         Lane { base: CommitId(self.project.trunk.tip), tip: None }
     }
@@ -142,7 +189,7 @@ impl Run<'_> {
             ledger.books.entries.values().any(|entry| entry.status == Status::Watching);
         let filing = Filing {
             candidates: &candidates,
-            is_whole: discovery.failures.is_empty(),
+            is_whole: discovery.failures.is_empty() && !discovery.is_partial,
             is_current: !is_watching
                 || repo.code_deltas(self.project.trunk.tree, repo.trunk()?.tree)?.is_empty(),
             watch: contract.watch,
@@ -208,12 +255,22 @@ impl Run<'_> {
     }
 
     fn allowance_for(&self, txn: &Txn, books: &Books) -> Result<Result<Allowance, Halt>> {
+        if let Some(lease) = &books.state.lease {
+            return Ok(Err(Halt(
+                Outcome::Held,
+                format!(
+                    "run {} holds the lease until {}",
+                    lease.run,
+                    self.contract.zone.show(lease.until)
+                ),
+            )));
+        }
         let config = &self.project.trunk.config;
         let mut shared = None;
         if let Some(cap) = config.daily_cost {
             let mut spent = Money::ZERO;
             for name in txn
-                .names(crate::model::paths::STATE)?
+                .names(paths::STATE)?
                 .iter()
                 .filter_map(|file| file.strip_suffix(".md")?.parse().ok())
             {
@@ -290,7 +347,9 @@ impl Run<'_> {
         let fresh: Vec<_> = picks.iter().map(|id| (id.clone(), self.fresh_lane())).collect();
         give_lanes(books, &fresh);
         for id in picks {
-            books.entries.entry(id.clone()).and_modify(|entry| entry.attempts += 1);
+            books.entries.entry(id.clone()).and_modify(|entry| {
+                (entry.attempts, entry.is_trial) = (entry.attempts + 1, self.request.is_local);
+            });
             self.claimed.push(id.clone());
         }
     }

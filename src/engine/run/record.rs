@@ -27,6 +27,7 @@ pub struct Checkpoint {
     memories: (String, String, Option<(String, String)>),
     results: Vec<Halt>,
     claimed: Vec<EntryId>,
+    published: Vec<crate::engine::team::Published>,
     notes: usize,
 }
 
@@ -41,6 +42,7 @@ impl Run<'_> {
             ),
             results: self.results.clone(),
             claimed: self.claimed.clone(),
+            published: self.published.clone(),
             notes: self.notes.len(),
         }
     }
@@ -49,6 +51,7 @@ impl Run<'_> {
         (self.memory, self.recorded_memory, self.refused_memory) = to.memories;
         (self.reports, self.results, self.claimed, self.allowance) =
             (to.reports, to.results, to.claimed, None);
+        self.published = to.published;
         self.notes.truncate(to.notes);
     }
 
@@ -57,12 +60,13 @@ impl Run<'_> {
         &mut self,
         change: impl FnOnce(&mut Self, &mut Txn, Ledger, Vec<EntryId>) -> Result<T>,
     ) -> Result<T> {
-        let project = self.project;
-        project.journal.transact(|txn| {
+        let (project, shares) = (self.project, self.shares());
+        let change = |txn: &mut Txn| {
             let mut ledger = Ledger::open(project, txn, self.contract)?;
             let picks = self.hear_reports(txn, &mut ledger)?;
             change(self, txn, ledger, picks)
-        })
+        };
+        if shares { project.record(change) } else { project.journal.transact(change) }
     }
 
     /// Saves one entry's result before the next is begun, so that a crash cannot undo what was paid for.
@@ -76,7 +80,21 @@ impl Run<'_> {
     }
 
     pub(super) fn record(&mut self, last: Option<Work>) -> Result<RunReport> {
-        self.update(|run, txn, ledger, _| run.conclude(txn, ledger, last))
+        let report = self.update(|run, txn, ledger, _| run.conclude(txn, ledger, last))?;
+        Ok(
+            match self
+                .project
+                .unreachable()
+                .filter(|_| self.shares() && report.outcome.is_success())
+            {
+                Some(cause) => RunReport {
+                    outcome: Outcome::Failed,
+                    reason: format!("{cause}; {}", report.reason),
+                    ..report
+                },
+                None => report,
+            },
+        )
     }
 
     pub(super) fn commit(
@@ -113,7 +131,7 @@ impl Run<'_> {
         self.release(books);
         let (outcome, reason) = self.verdict_on_run(books);
         let has_paused = self.count_outcome(&mut books.state, outcome, &reason, books.now);
-        if !has_paused {
+        if !has_paused && self.allowance.is_some() {
             self.block_exhausted(books);
         }
         let (failures, was_failing) = (books.state.failures, self.found.failures > 0);
@@ -219,7 +237,8 @@ impl Run<'_> {
         now: jiff::Timestamp,
     ) -> bool {
         match outcome {
-            _ if self.request.is_local => {}
+            // A laptop that is offline must not pause the loop for the whole team.
+            _ if self.request.is_local || self.project.unreachable().is_some() => {}
             Outcome::Failed
                 if budget::count_failure(state, self.allowance.is_some(), now)
                     && state.paused.is_none() =>
@@ -240,7 +259,7 @@ impl Run<'_> {
         false
     }
 
-    fn block_exhausted(&self, books: &mut Books) {
+    pub(super) fn block_exhausted(&self, books: &mut Books) {
         let most = self.limits.max_attempts;
         let exhausted: Vec<_> = books
             .entries
@@ -248,7 +267,7 @@ impl Run<'_> {
             .filter(|entry| entry.status == Status::Open && entry.attempts >= most)
             .map(crate::model::entry::Entry::id)
             .collect();
-        for id in exhausted.iter().filter(|_| self.allowance.is_some()) {
+        for id in &exhausted {
             books.turn(
                 id,
                 Status::Blocked,

@@ -89,6 +89,9 @@ impl Run<'_> {
             }
         }
         self.hear_memory(txn, ledger);
+        for published in std::mem::take(&mut self.published) {
+            published.apply(&mut ledger.books);
+        }
         Ok(picks)
     }
 

@@ -6,15 +6,17 @@
 
 mod edits;
 mod replay;
+mod shared;
 mod txn;
 
 use std::{cell::RefCell, collections::BTreeMap, path::PathBuf};
 
 use anyhow::Result;
 use gix::ObjectId;
+pub use shared::Unshared;
 pub use txn::{Inbox, Txn};
 
-use super::{Repo, checkout::Shown, trunk::Trunk};
+use super::{Repo, checkout::Shown, remote::Remote, trunk::Trunk};
 use crate::{
     error::{describe, problem},
     model::{history::Voice, message::Message},
@@ -25,6 +27,7 @@ pub struct Journal {
     pub branch: String,
     /// For a branch of its own: the trunk, whose journal it starts from.
     seed: Option<(String, ObjectId)>,
+    remote: Option<Remote>,
     /// Why commits could not land, for reasons that a person has to mend.
     trouble: RefCell<Option<String>>,
 }
@@ -34,6 +37,8 @@ struct Opened {
     txn: Txn,
     tip: Option<ObjectId>,
     latest: Option<ObjectId>,
+    /// The newest commit that others may have seen, and that must not be rewritten.
+    published: Option<ObjectId>,
     /// The branch was busy, so the transaction is not built on its tip and cannot land.
     was_busy: bool,
     taken: BTreeMap<PathBuf, Shown>,
@@ -45,9 +50,17 @@ fn private_ref(branch: &str) -> String {
 
 impl Journal {
     pub fn of(repo: &Repo, trunk: &Trunk) -> Self {
-        let branch = trunk.config.journal_branch().unwrap_or(&trunk.name).to_owned();
+        let remote = trunk.config.remote.as_ref().map(|name| repo.remote(name));
+        let branch = match trunk.config.journal_branch() {
+            // The trunk is never pushed.
+            Some(branch) if remote.is_some() && branch == trunk.name => {
+                crate::model::paths::JOURNAL_BRANCH
+            }
+            branch => branch.unwrap_or(&trunk.name),
+        }
+        .to_owned();
         let seed = (branch != trunk.name).then(|| (trunk.name.clone(), trunk.tip));
-        Self { repo: repo.clone(), branch, seed, trouble: RefCell::default() }
+        Self { repo: repo.clone(), branch, seed, remote, trouble: RefCell::default() }
     }
 
     /// The journal with people's edits taken in. Whatever is done to it stays in memory.
@@ -85,11 +98,17 @@ impl Journal {
         let (tip, latest) =
             (repo.branch_tip(&self.branch)?, repo.resolve(&private_ref(&self.branch))?);
         let checkouts = repo.checkouts_of(&self.full_name())?;
+        let shared =
+            self.remote.as_ref().map(|remote| remote.tip(&self.branch)).transpose()?.flatten();
         let mut txn = match (tip, latest) {
             (Some(tip), Some(latest)) if !checkouts.is_busy => replay::onto(repo, tip, latest)?,
             (_, Some(start)) | (Some(start), None) => Txn::at(repo, start)?,
-            (None, None) => self.start(repo)?,
+            (None, None) => self.start(&repo, shared)?,
         };
+        if let Some(shared) = shared {
+            txn = shared::rebase(txn, shared)?;
+        }
+        txn.is_waiting = tip.is_none() && latest.is_some();
         let mut taken = BTreeMap::new();
         if let (Some(tip), false) = (tip, checkouts.is_busy) {
             txn.is_waiting = txn.head != tip;
@@ -98,11 +117,18 @@ impl Journal {
                 taken.insert(checkout.dir, shown);
             }
         }
-        Ok(Opened { txn, tip, latest, was_busy: checkouts.is_busy, taken })
+        Ok(Opened {
+            txn,
+            tip,
+            latest,
+            published: shared.or(tip),
+            was_busy: checkouts.is_busy,
+            taken,
+        })
     }
 
     /// A branch of its own starts from the journal that the trunk has.
-    fn start(&self, repo: Repo) -> Result<Txn> {
+    fn start(&self, repo: &Repo, shared: Option<ObjectId>) -> Result<Txn> {
         let Some((trunk, tip)) = &self.seed else {
             return Err(problem(
                 format!("there is no branch `{}` for the journal", self.branch),
@@ -113,21 +139,30 @@ impl Journal {
             repo: repo.clone(),
             branch: trunk.clone(),
             seed: None,
+            remote: None,
             trouble: RefCell::default(),
         };
-        let tree = if repo.branch_tip(trunk)?.is_some() {
-            old.open(repo.clone())?.txn.tree
+        let on_trunk = if repo.branch_tip(trunk)?.is_some() {
+            old.open(repo.clone())?.txn
         } else {
-            repo.tree_of(*tip)?
+            Txn::at(repo.clone(), *tip)?
         };
-        let tree = repo.with_journal(repo.empty_tree(), repo.journal_folders(tree)?)?;
+        if let Some(shared) = shared {
+            return shared::join(&on_trunk, shared, *tip);
+        }
+        // In a view, objects that the trunk's transaction wrote are in its own memory only.
+        let repo = on_trunk.repo.clone();
+        let tree = repo.with_journal(repo.empty_tree(), repo.journal_folders(on_trunk.tree)?)?;
         let message = Message::new("loops", &format!("start the journal from {trunk}"));
         let root = repo.write_commit(tree, None, Voice::Loops, &message.to_string())?;
         Txn::at(repo, root)
     }
 
     /// Returns whether the branch has everything now.
-    fn publish(&self, Opened { txn, tip, latest, was_busy, taken }: Opened) -> Result<bool> {
+    fn publish(
+        &self,
+        Opened { txn, tip, latest, published, was_busy, taken }: Opened,
+    ) -> Result<bool> {
         let private = private_ref(&self.branch);
         if Some(txn.head) == tip && taken.values().all(Shown::is_empty) {
             return Ok(true);
@@ -144,7 +179,7 @@ impl Journal {
         if was_busy || self.trouble().is_some() {
             return Ok(false);
         }
-        let landed = self.repo.signed(tip, txn.head).and_then(|head| {
+        let landed = self.repo.signed(published, txn.head).and_then(|head| {
             self.repo.swap_ref(&private, Some(txn.head), Some(head), "sign")?;
             self.repo.advance(&self.full_name(), tip, head, &taken)
         });

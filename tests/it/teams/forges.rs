@@ -6,7 +6,7 @@ use loops::{
     error::describe,
     forge::{
         Forge, Person, PullRequest, PullState, PullText, ReviewComment,
-        text::{Check, Offer, Verdict},
+        text::{Check, Offer},
     },
     model::{forge::ReviewMarker, money::Cost},
 };
@@ -20,6 +20,7 @@ use crate::support::{
     stand_in::StandIn,
     web_server::{Answer, WebServer},
 };
+use loops::model::entry::Verdict;
 
 struct Scene<'a> {
     people: &'a dyn TestForge,
@@ -108,7 +109,7 @@ impl<'a> Scene<'a> {
             title: &outside,
             why: &outside,
             source_url: None,
-            closes: Some(bugs[0]),
+            closes: &bugs[..1],
             what: &outside,
             verdict: Verdict::Passed,
             verdict_note: "",

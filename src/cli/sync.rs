@@ -1,0 +1,32 @@
+use std::process::ExitCode;
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::{Context, landed};
+use crate::{
+    engine::team::sync::{offer_decisions, sync},
+    model::text,
+    view,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Also offer the decisions since the last time as a pull request to the trunk
+    #[arg(long)]
+    pr: bool,
+}
+
+pub fn run(context: &Context, args: &Args) -> Result<ExitCode> {
+    let project = context.offline_project()?.refreshed(false)?;
+    let mut notes = sync(&project)?;
+    if args.pr {
+        notes.push(offer_decisions(&project)?);
+    }
+    if context.json {
+        view::say_json(&json!({"notes": notes}))?;
+    } else {
+        view::say(text::printable(&notes.join("\n")));
+    }
+    landed(&project)
+}

@@ -1,0 +1,95 @@
+//! Keeping a lane's branch in step with the remote. A person's commits are never replaced.
+
+use anyhow::{Result, bail};
+use gix::ObjectId;
+
+use crate::{
+    engine::project::Project,
+    error::problem,
+    git::{
+        merged::Progress,
+        remote::{Remote, Update},
+    },
+    model::{entry::Entry, paths},
+};
+
+impl Project {
+    fn has_unmerged_work(&self, tip: ObjectId) -> Result<bool> {
+        Ok(matches!(self.repo.progress_beside(tip, self.trunk.tip)?, Progress::Unmerged(_)))
+    }
+
+    /// Brings the local branch up to what other machines and reviewers pushed. Call it with the loop's lock.
+    /// `Ok(false)` means that the two cannot be joined, or that someone is working on the local one.
+    pub fn follow_remote_lane(&self, entry: &Entry) -> Result<bool> {
+        let Some(remote) = self.remote() else { return Ok(true) };
+        let (repo, id) = (&self.repo, entry.id());
+        let branch = paths::lane_branch(&entry.owner, &id);
+        let (local, offered) =
+            (repo.branch_tip(&branch)?, entry.offer.as_ref().map(|offer| offer.commit.0));
+        let knows_work = entry.lane.is_some_and(|lane| lane.tip.is_some());
+        let mut tip = local;
+        for theirs in [remote.wip(&id)?, remote.tip(&branch)?].into_iter().flatten() {
+            tip = Some(match tip {
+                Some(ours) if repo.is_ancestor(theirs, ours) => ours,
+                // What was offered has been built on, or rebased, since.
+                Some(ours) if Some(theirs) == offered => ours,
+                // It is left over from before the entry was reopened.
+                _ if !knows_work && !self.has_unmerged_work(theirs)? => continue,
+                Some(ours)
+                    if Some(ours) != offered
+                        && !repo.is_ancestor(ours, theirs)
+                        && self.has_unmerged_work(ours)? =>
+                {
+                    let Some(tree) = remote.merged_tree(ours, theirs)? else { return Ok(false) };
+                    repo.write_merge(
+                        tree,
+                        [theirs, ours],
+                        &format!("{}: take in the commits pushed to the lane\n", entry.owner),
+                    )?
+                }
+                _ => theirs,
+            });
+        }
+        let Some(tip) = tip.filter(|tip| Some(*tip) != local) else { return Ok(true) };
+        let (full_name, worktree) = (
+            format!("refs/heads/{branch}"),
+            self.worktree_of(&id).filter(|lane| lane.is_on(&branch).unwrap_or(false)),
+        );
+        let is_dirty = worktree
+            .as_ref()
+            .map_or(Ok(false), |lane| lane.uncommitted().map(|paths| !paths.is_empty()))?;
+        if is_dirty || repo.checkouts_of(&full_name)?.all.len() > usize::from(worktree.is_some()) {
+            return Ok(false);
+        }
+        if let Some(lane) = worktree {
+            lane.switch(Some(&branch), tip)?;
+        }
+        repo.swap_ref(&full_name, local, Some(tip), "loops: follow the remote")
+    }
+
+    /// Pushes a lane's commit as unfinished work, so that no machine has the only copy.
+    pub fn push_wip(&self, entry: &Entry) -> Result<()> {
+        let (Some(remote), Some(tip)) = (self.remote(), entry.lane.and_then(|lane| lane.tip))
+        else {
+            return Ok(());
+        };
+        let update = remote.wip_update(&entry.id(), Some(tip.0))?;
+        if update.over == update.to { Ok(()) } else { remote.push(&[update]) }
+    }
+
+    pub(super) fn push_lane(&self, remote: &Remote, entry: &Entry, tip: ObjectId) -> Result<()> {
+        let branch = paths::lane_branch(&entry.owner, &entry.id());
+        let mut update = Update::branch(&branch, tip);
+        match remote.tip(&branch)? {
+            Some(theirs) if self.repo.is_ancestor(tip, theirs) => return Ok(()),
+            Some(theirs) if self.repo.is_ancestor(theirs, tip) => {}
+            Some(theirs) if !self.has_unmerged_work(theirs)? => update.over = Some(theirs),
+            Some(_) => bail!(problem(
+                format!("{branch} has commits on {} that this lane lacks", remote.name),
+                format!("run `loops inbox revise {} TEXT` to build on them", entry.id())
+            )),
+            None => {}
+        }
+        remote.push(&[update])
+    }
+}

@@ -1,0 +1,194 @@
+//! Working with a remote: fetching, hearing the forge, offering lanes, and telling people.
+
+mod lanes;
+mod notices;
+mod publish;
+mod reviews;
+mod sources;
+pub mod sync;
+
+use std::{
+    cell::{OnceCell, RefCell},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, anyhow};
+pub use notices::Attention;
+pub use publish::Published;
+
+use super::{project::Project, variables::Variables};
+use crate::{
+    error::describe,
+    exec::{Env, Job},
+    forge::{self, Forge},
+    git::{
+        Repo,
+        journal::{Txn, Unshared},
+        read_note,
+        remote::Remote,
+        replace_file,
+    },
+    model::{ids::LoopName, span::Span, text},
+};
+
+/// How often a tick with nothing due asks the remote for news.
+const POLL: Span = Span::minutes(5);
+
+/// What this process knows about the remote.
+#[derive(Default)]
+pub struct Link {
+    /// Why it cannot be reached. Once set, it is not tried again.
+    broken: RefCell<Option<String>>,
+    forge: OnceCell<Result<Option<Box<dyn Forge>>, String>>,
+    /// Loops that news from the forge would make due, in a dry run that cannot record it.
+    pub wanted: Vec<LoopName>,
+    warnings: RefCell<Vec<String>>,
+}
+
+impl Project {
+    pub fn remote(&self) -> Option<Remote> {
+        self.trunk.config.remote.as_ref().map(|name| self.repo.remote(name))
+    }
+
+    /// The remote, unless it has failed already.
+    fn reachable_remote(&self) -> Option<Remote> {
+        self.remote().filter(|_| self.link.broken.borrow().is_none())
+    }
+
+    /// Why what this process recorded is not on the remote.
+    pub fn unreachable(&self) -> Option<String> {
+        self.link.broken.borrow().clone()
+    }
+
+    pub fn warn(&self, warning: String) {
+        self.link.warnings.borrow_mut().push(warning);
+    }
+
+    pub fn take_warnings(&self) -> Vec<String> {
+        self.link.warnings.take()
+    }
+
+    fn stamp(&self) -> std::path::PathBuf {
+        self.repo.local_dir().join("fetched")
+    }
+
+    /// Whether it is time to ask the remote, with nothing due.
+    pub fn is_stale(&self) -> bool {
+        let (last, now) =
+            (read_note(self.stamp()).and_then(|time| time.parse().ok()), self.repo.clock.now());
+        self.remote().is_some() && last.is_none_or(|last| last > now || POLL.after(last) <= now)
+    }
+
+    /// A clone that has never seen the shared journal would show an empty one.
+    pub fn lacks_journal(&self) -> Result<bool> {
+        let Some(remote) = self.remote() else { return Ok(false) };
+        Ok(!self.stamp().exists() && remote.tip(&self.journal.branch)?.is_none())
+    }
+
+    /// The project as the remote has it now. If that cannot be reached, the result says so and works on what this clone has.
+    pub fn fetched(self) -> Result<Self> {
+        let Some(remote) = self.remote() else { return Ok(self) };
+        replace_file(&self.stamp(), self.repo.clock.now().to_string())?;
+        if let Err(error) = remote.fetch(&self.trunk.name, &self.journal.branch) {
+            self.link.broken.replace(Some(describe(&error)));
+            return Ok(self);
+        }
+        let fresh = self.reopened()?;
+        if !fresh.repo.is_shallow() || !fresh.needs_history()? {
+            return Ok(fresh);
+        }
+        let deepened = remote.deepen(&self.trunk.name);
+        let fresh = self.reopened()?;
+        fresh.link.broken.replace(deepened.err().map(|error| describe(&error)));
+        Ok(fresh)
+    }
+
+    fn reopened(&self) -> Result<Self> {
+        Self::of(Repo::open(self.repo.workdir().unwrap_or(self.repo.git_dir()), self.repo.clock)?)
+    }
+
+    /// Merges are recognised, and new commits found, in the trunk's history.
+    fn needs_history(&self) -> Result<bool> {
+        let view = self.journal.view()?;
+        if view.inbox()?.entries.iter().any(|entry| entry.lane.is_some() && entry.merged.is_none())
+        {
+            return Ok(true);
+        }
+        let reads_commits = |this: &super::project::Loop| {
+            this.contract
+                .sources
+                .iter()
+                .any(|source| matches!(source.origin, crate::model::source::Origin::Commits(_)))
+        };
+        Ok(self
+            .folders()?
+            .iter()
+            .filter_map(|folder| self.load(folder).ok()?.ok())
+            .any(|this| reads_commits(&this)))
+    }
+
+    /// Fetches, takes in what people did on the remote and the forge, and pushes what this clone owes.
+    pub fn refreshed(self, is_dry: bool) -> Result<Self> {
+        let mut fresh = self.fetched()?;
+        if fresh.reachable_remote().is_some() {
+            fresh.link.wanted = reviews::catch_up(&fresh, is_dry)?;
+        }
+        Ok(fresh)
+    }
+
+    /// One transaction that other clones must not make too. If the remote fails, it is made for this
+    /// clone alone, and `change` finds [`Self::unreachable`] set.
+    pub fn agree<T>(&self, mut change: impl FnMut(&mut Txn) -> Result<T>) -> Result<T> {
+        if let Some(remote) = self.reachable_remote() {
+            match self.journal.contest(&remote, &mut change) {
+                Err(error) if error.is::<Unshared>() => {
+                    self.link.broken.replace(Some(error.to_string()))
+                }
+                decided => return decided,
+            };
+        }
+        self.journal.transact(change)
+    }
+
+    /// One transaction on the newest shared journal, pushed if the remote will have it.
+    pub fn record<T>(&self, change: impl FnOnce(&mut Txn) -> Result<T>) -> Result<T> {
+        // An earlier failure may have passed, and paid work is worth another try.
+        if let Some(remote) = self.remote() {
+            self.link.broken.replace(
+                remote.fetch_branch(&self.journal.branch).err().map(|error| describe(&error)),
+            );
+        }
+        let result = self.journal.transact(change)?;
+        self.agree(|_| Ok(())).map(|()| result)
+    }
+
+    /// `None` for a plain git remote, and with no remote.
+    pub fn forge(&self) -> Result<Option<&dyn Forge>> {
+        let connect = || -> Result<_> {
+            let (Some(url), settings) =
+                (self.remote().and_then(|remote| remote.url()), &self.trunk.config.forge)
+            else {
+                return Ok(None);
+            };
+            let variables = Variables::load(&self.repo, &self.trunk.config)?;
+            let env = |name: &str| variables.text(name);
+            let Some(location) = forge::locate_with(settings, &url, &env)? else { return Ok(None) };
+            let ask_cli = |argv: &[String]| {
+                let job = Job::new(
+                    argv,
+                    self.repo.common_dir(),
+                    Env::inherited(),
+                    Instant::now() + Duration::from_secs(15),
+                );
+                job.capture(1 << 16)
+                    .ok()
+                    .filter(|output| output.ending.is_success())
+                    .map(|output| text::decode(&output.stdout))
+            };
+            forge::connect(&location, forge::find_token(settings, &location, &env, ask_cli)?)
+                .map(Some)
+        };
+        let connected = self.link.forge.get_or_init(|| connect().map_err(|error| describe(&error)));
+        connected.as_ref().map(Option::as_deref).map_err(|cause| anyhow!("{cause}"))
+    }
+}

@@ -1,0 +1,206 @@
+//! Offering a finished lane: its branch on the remote, and one pull request with the evidence.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::{
+    engine::project::Project,
+    error::describe,
+    forge::{self, Forge, PullState, text as pull},
+    git::journal::Txn,
+    model::{
+        check::Artifact,
+        entry::{Entry, Offer, Status},
+        history::Voice,
+        ids::{CommitId, EntryId, LoopName},
+        paths,
+    },
+    policy::books::Books,
+};
+
+/// What was done for one entry. A step that failed is tried again later, and no step before it.
+#[derive(Clone)]
+pub struct Published {
+    id: EntryId,
+    offer: Option<Offer>,
+    files: Vec<Artifact>,
+    pub failure: Option<String>,
+}
+
+impl Published {
+    pub fn apply(&self, books: &mut Books) {
+        if self.failure.is_some() {
+            books.state.wanted = Some(format!("{} is not published yet", self.id));
+        }
+        let Some(entry) = books.entries.get_mut(&self.id).filter(|entry| entry.lane.is_some())
+        else {
+            return;
+        };
+        if let Some(evidence) = &mut entry.evidence {
+            evidence.files.clone_from(&self.files);
+        }
+        if let Some(offer) = &self.offer {
+            let reviews = entry.offer.take().map(|known| known.reviews).unwrap_or_default();
+            entry.offer = Some(Offer { reviews, ..offer.clone() });
+            let note = offer.url.as_ref().map_or_else(
+                || format!("pushed {}", entry.branch().unwrap_or_default()),
+                |url| format!("offered at {url}"),
+            );
+            entry.history.add(books.now, Voice::Loops, &note);
+            books.notes.push(format!("{}: {note}", entry.label()));
+        }
+    }
+}
+
+impl Project {
+    /// Publishes those of a loop's changes in review that the remote does not have as they are.
+    pub fn publish(&self, name: &LoopName) -> Result<Vec<Published>> {
+        let Some(remote) = self.reachable_remote() else { return Ok(Vec::new()) };
+        let (view, mut all) = (self.journal.view()?, Vec::new());
+        for entry in view.inbox()?.entries.iter().filter(|entry| {
+            entry.owner == *name && entry.status == Status::Review && !entry.is_trial
+        }) {
+            let Some(evidence) =
+                entry.evidence.as_ref().filter(|evidence| self.repo.has(evidence.commit.0))
+            else {
+                continue;
+            };
+            if entry
+                .offer
+                .as_ref()
+                .is_some_and(|offer| offer.commit == evidence.commit && offer.is_current)
+            {
+                continue;
+            }
+            let mut files = evidence.files.clone();
+            let offer = self
+                .push_wip(entry)
+                .and_then(|()| self.push_lane(&remote, entry, evidence.commit.0))
+                .and_then(|()| self.offer(&view, entry, evidence.commit, &mut files));
+            let failure = offer.as_ref().err().map(|error| {
+                format!("{} is kept, but not published: {}", entry.id(), describe(error))
+            });
+            all.push(Published { id: entry.id(), offer: offer.ok(), files, failure });
+        }
+        Ok(all)
+    }
+
+    fn offer(
+        &self,
+        view: &Txn,
+        entry: &Entry,
+        commit: CommitId,
+        files: &mut [Artifact],
+    ) -> Result<Offer> {
+        let mut offer = Offer {
+            commit,
+            is_current: true,
+            number: None,
+            url: None,
+            reviews: crate::model::forge::ReviewMarker::default(),
+        };
+        let Some(forge) = self.forge()? else { return Ok(offer) };
+        let (id, folder) = (entry.id(), paths::evidence(&entry.id()));
+        for file in files.iter_mut().filter(|file| {
+            file.url.is_none() && (!file.in_journal || forge::media_type(&file.name).is_some())
+        }) {
+            let content = view
+                .bytes(&format!("{folder}/{}", file.name))?
+                .or_else(|| std::fs::read(self.home.evidence(&id).join(&file.name)).ok());
+            // A file that the forge will not take must not keep the change from being offered.
+            match content
+                .map(|content| {
+                    forge.upload(&format!("{id}-{}-{}", commit.short(), file.name), &content)
+                })
+                .transpose()
+            {
+                Ok(url) => file.url = url,
+                Err(error) => {
+                    self.warn(format!("cannot upload {}: {}", file.name, describe(&error)));
+                }
+            }
+        }
+        let text = pull_text(
+            entry,
+            commit,
+            files,
+            &view.read(&format!("{folder}/checks.md"))?.unwrap_or_default(),
+        );
+        let (branch, base) = (paths::lane_branch(&entry.owner, &id), &self.trunk.name);
+        let known = match entry.offer.as_ref().and_then(|offer| offer.number) {
+            Some(number) => Some(forge.pull_request(number)?),
+            // After a crash there may be one that the journal never heard of.
+            None => forge.find_pull_request(&branch, base)?.filter(|found| {
+                found.state == PullState::Open
+                    || found.head_commit == commit.to_string()
+                        && entry.offer.is_none()
+                        && !was_reopened(entry)
+            }),
+        };
+        let request = match known {
+            Some(known) if known.state == PullState::Open => {
+                forge.update_pull_request(known.number, &text).map(|()| known)?
+            }
+            Some(finished) => finished,
+            None => forge.open_pull_request(&branch, base, &text)?,
+        };
+        (offer.number, offer.url) = (Some(request.number), Some(request.url));
+        Ok(offer)
+    }
+
+    /// Closes the pull request of an entry that a person rejected here.
+    pub fn withdraw(&self, entry: &Entry) {
+        let Some(number) = entry.offer.as_ref().and_then(|offer| offer.number) else { return };
+        let close = |forge: Option<&dyn Forge>| {
+            forge.map_or(Ok(()), |forge| forge.close_pull_request(number))
+        };
+        if let Err(error) = self.forge().and_then(close) {
+            self.warn(format!("close pull request {number} by hand: {}", describe(&error)));
+        }
+    }
+}
+
+fn was_reopened(entry: &Entry) -> bool {
+    entry.history.notes().iter().any(|note| note.text.starts_with("offered at "))
+}
+
+fn pull_text(entry: &Entry, commit: CommitId, files: &[Artifact], report: &str) -> forge::PullText {
+    let (records, short) =
+        (entry.evidence.iter().flat_map(|evidence| &evidence.checks), commit.short());
+    let unindent = |section: &str| {
+        section.lines().filter_map(|line| line.strip_prefix("    ")).collect::<Vec<_>>().join("\n")
+    };
+    let outputs: Vec<_> = report.split("\n## ").skip(1).map(unindent).collect();
+    let ran = records.clone().zip(&outputs).filter(|(record, _)| record.exit.is_some());
+    let checks: Vec<_> = ran
+        .map(|(record, output)| pull::Check {
+            command: &record.run,
+            exit: record.exit,
+            time: Duration::from_millis(record.millis),
+            commit: &short,
+            output,
+        })
+        .collect();
+    let notes: Vec<_> = records.map(|record| format!("{}: {}", record.run, record.note)).collect();
+    let uploads: Vec<_> = files
+        .iter()
+        .filter_map(|file| Some(pull::Upload { name: file.name.clone(), url: file.url.clone()? }))
+        .collect();
+    pull::Offer {
+        loop_name: entry.owner.as_str(),
+        entry_id: entry.id().as_str(),
+        title: &entry.title,
+        why: &entry.body,
+        source_url: entry.url.as_deref(),
+        closes: &entry.closes,
+        what: entry.summary.as_deref().unwrap_or_default(),
+        verdict: entry.verdict,
+        verdict_note: &notes.join("\n"),
+        flags: &entry.flags,
+        checks: &checks,
+        uploads: &uploads,
+        cost: entry.cost,
+    }
+    .pull_text()
+}

@@ -1,0 +1,169 @@
+//! What people did on the remote and the forge: pushed, merged, closed, or asked for changes.
+
+use std::{collections::BTreeMap, fmt::Write};
+
+use anyhow::Result;
+
+use crate::{
+    engine::{ledger::Ledger, project::Project, run::lock_name, settle::settle},
+    error::describe,
+    forge::{ChangeRequest, Forge, PullState},
+    git::journal::Txn,
+    model::{
+        entry::{Entry, Status},
+        history::Voice,
+        ids::{CommitId, EntryId, LoopName},
+        message::Message,
+    },
+    policy::{books::Books, secrets::Secrets},
+};
+
+enum News {
+    Merged,
+    Closed(String),
+    Changes(Vec<ChangeRequest>),
+}
+
+/// Returns the loops that the news makes due.
+pub fn catch_up(project: &Project, is_dry: bool) -> Result<Vec<LoopName>> {
+    let view = project.journal.view()?;
+    let mut news = BTreeMap::<LoopName, Vec<(EntryId, News)>>::new();
+    for entry in
+        view.inbox()?.entries.iter().filter(|entry| entry.lane.is_some() && entry.merged.is_none())
+    {
+        if !is_dry && let Some(_lock) = project.repo.try_lock(&lock_name(&entry.owner))? {
+            project.follow_remote_lane(entry)?;
+        }
+        let heard = news.entry(entry.owner.clone()).or_default();
+        let Some(number) = entry.offer.as_ref().and_then(|offer| offer.number) else { continue };
+        // Unknown is not "closed": the entry keeps its lane until the forge answers.
+        match project
+            .forge()
+            .and_then(|forge| forge.map_or(Ok(None), |forge| ask(project, forge, entry, number)))
+        {
+            Ok(found) => heard.extend(found.map(|found| (entry.id(), found))),
+            Err(error) => project
+                .note_trouble(format!("cannot read pull request {number}: {}", describe(&error))),
+        }
+    }
+    let secrets = project.secrets()?;
+    let take_in = |txn: &mut Txn| {
+        let mut wanted = Vec::new();
+        for (name, heard) in &news {
+            let Ok(this) = project.named(name) else { continue };
+            let mut ledger = Ledger::open(project, txn, &this.contract)?;
+            for (id, news) in heard {
+                apply(&mut ledger.books, id, news, &secrets);
+            }
+            settle(project, &this, &mut ledger.books)?;
+            if let Some(first) = ledger.books.notes.first().cloned() {
+                ledger.store(txn);
+                let message =
+                    Message::new(name, &first).because(&ledger.books.notes).trailer("Loop", name);
+                txn.commit(
+                    Voice::Loops,
+                    &if heard.is_empty() { message } else { message.trailer("Decision", "review") },
+                )?;
+                wanted.extend(ledger.books.state.wanted.is_some().then(|| name.clone()));
+            }
+        }
+        Ok(wanted)
+    };
+    if is_dry {
+        return take_in(&mut project.journal.view()?);
+    }
+    project.agree(take_in)?;
+    forget_finished_work(project).map(|()| Vec::new())
+}
+
+fn ask(project: &Project, forge: &dyn Forge, entry: &Entry, number: u64) -> Result<Option<News>> {
+    Ok(match forge.pull_request(number)?.state {
+        PullState::Merged { commit, .. } => {
+            // A merge since the last fetch waits: discovery would look at a trunk without the fix.
+            let commit = commit.and_then(|commit| commit.parse::<CommitId>().ok());
+            commit.is_none_or(|commit| project.repo.has(commit.0)).then_some(News::Merged)
+        }
+        PullState::Closed { by: Some(person) } if !person.can_write => None,
+        PullState::Closed { by } => Some(News::Closed(format!(
+            "{} closed pull request {number}",
+            by.map_or("someone".to_owned(), |person| person.login)
+        ))),
+        PullState::Open => {
+            let seen = entry.offer.as_ref().map(|offer| offer.reviews.clone()).unwrap_or_default();
+            Some(forge.change_requests(number, &seen)?)
+                .filter(|requests| !requests.is_empty())
+                .map(News::Changes)
+        }
+    })
+}
+
+/// Another clone may have recorded the same news first, so each step looks before it writes.
+fn apply(books: &mut Books, id: &EntryId, news: &News, secrets: &Secrets) {
+    let now = books.now;
+    let Some(entry) = books
+        .entries
+        .get_mut(id)
+        .filter(|entry| entry.merged.is_none() && !entry.status.is_closed())
+    else {
+        return;
+    };
+    match news {
+        News::Merged => {
+            entry.merged = Some(now);
+            books.turn(id, Status::Watching, "its pull request was merged");
+            books.tally.merged += 1;
+        }
+        News::Closed(why) => {
+            entry.turn(Status::Rejected, now, Voice::Person, why);
+            books.notes.push(format!("rejected {}: {why}", entry.label()));
+        }
+        News::Changes(requests) => {
+            for request in requests {
+                let Some(offer) =
+                    entry.offer.as_mut().filter(|offer| !offer.reviews.covers(request.id))
+                else {
+                    continue;
+                };
+                offer.reviews.mark(request.id);
+                let mut note = format!("{} asked for changes: {}", request.author, request.body);
+                for comment in &request.comments {
+                    let _ = write!(
+                        note,
+                        "\n{}{}: {}",
+                        comment.path,
+                        comment.line.map(|line| format!(":{line}")).unwrap_or_default(),
+                        comment.body
+                    );
+                }
+                entry.reopen(now, Voice::Person, &secrets.redact(&note));
+                books.notes.push(format!(
+                    "{} asked for changes to {}",
+                    request.author,
+                    entry.label()
+                ));
+                books.state.wanted = Some(format!("a review asked for changes to {id}"));
+            }
+        }
+    }
+}
+
+/// Deletes the remote's unfinished-work refs of entries that were merged.
+fn forget_finished_work(project: &Project) -> Result<()> {
+    let (Some(remote), mut updates) = (project.reachable_remote(), Vec::new()) else {
+        return Ok(());
+    };
+    let ids = remote.wip_ids()?;
+    let view = (!ids.is_empty()).then(|| project.journal.view()).transpose()?;
+    for id in ids {
+        if view.as_ref().is_some_and(|view| {
+            view.entry(&id).is_ok_and(|entry| entry.is_some_and(|entry| entry.merged.is_some()))
+        }) {
+            updates.push(remote.wip_update(&id, None)?);
+        }
+    }
+    // Another clone may be quicker, and a ref that stays does no harm.
+    if !updates.is_empty() {
+        drop(remote.push(&updates));
+    }
+    Ok(())
+}

@@ -1,0 +1,124 @@
+//! `loops sync`: bring this clone and the remote level, and offer the decisions to the trunk.
+
+use anyhow::Result;
+
+use crate::{
+    engine::{ledger::Ledger, project::Project, run::lock_name},
+    error::problem,
+    forge::{PullState, PullText},
+    git::remote::{Remote, Update},
+    model::{history::Voice, markdown, message::Message, text},
+};
+
+const DECISIONS_BRANCH: &str = "loops/journal-sync";
+const MOST_LISTED: usize = 200;
+
+fn reachable(project: &Project) -> Result<Remote> {
+    if let Some(cause) = project.unreachable() {
+        return Err(problem(
+            cause,
+            "nothing is lost: this clone keeps its commits for the next sync",
+        ));
+    }
+    project.remote().ok_or_else(|| {
+        problem("this repository shares nothing", "run `loops init --remote origin`")
+    })
+}
+
+/// For a project that was just refreshed. Returns what it did.
+pub fn sync(project: &Project) -> Result<Vec<String>> {
+    let remote = reachable(project)?;
+    let mut notes = Vec::new();
+    for this in project.folders()?.iter().filter_map(|folder| project.load(folder).ok()?.ok()) {
+        let Some(_lock) = project.repo.try_lock(&lock_name(this.name()))? else { continue };
+        let published = project.publish(this.name())?;
+        if published.is_empty() {
+            continue;
+        }
+        notes.extend(project.record(|txn| {
+            let mut ledger = Ledger::open(project, txn, &this.contract)?;
+            for each in &published {
+                each.apply(&mut ledger.books);
+            }
+            ledger.store(txn);
+            txn.commit(
+                Voice::Loops,
+                &Message::new(this.name(), "publish")
+                    .because(&ledger.books.notes)
+                    .trailer("Loop", this.name()),
+            )?;
+            Ok(ledger.books.notes)
+        })?);
+        published
+            .into_iter()
+            .filter_map(|each| each.failure)
+            .for_each(|failure| project.note_trouble(failure));
+    }
+    reachable(project)?;
+    notes.push(format!("{} is level with {}.", project.journal.branch, remote.name));
+    Ok(notes)
+}
+
+/// Offers the journal as one commit on top of the trunk. A person merges it.
+pub fn offer_decisions(project: &Project) -> Result<String> {
+    let (repo, trunk, remote) = (&project.repo, &project.trunk, reachable(project)?);
+    let (journal, subjects) = project.journal.decisions_since(trunk.tree)?;
+    let tree = repo.with_journal(trunk.tree, repo.journal_folders(journal)?)?;
+    if tree == trunk.tree {
+        return Ok(format!("{} has every decision already.", trunk.name));
+    }
+    let (quiet, told): (Vec<_>, Vec<_>) =
+        subjects.iter().partition(|subject| subject.contains(": nothing to do"));
+    let title = format!(
+        "{} and {}",
+        text::count(told.len(), "decision"),
+        text::count(quiet.len(), "empty run")
+    );
+    let earlier = remote.tip(DECISIONS_BRANCH)?;
+    if earlier.map(|tip| repo.tree_of(tip)).transpose()? != Some(tree) {
+        let is_a_person_s = |tip| {
+            Ok::<_, anyhow::Error>(
+                repo.commit(tip)?.author.name != "loops" && !repo.is_ancestor(tip, trunk.tip),
+            )
+        };
+        if earlier.map_or(Ok(false), is_a_person_s)? {
+            return Err(problem(
+                format!("{DECISIONS_BRANCH} has a person's commit on it"),
+                "merge or delete that branch first",
+            ));
+        }
+        let commit = repo.write_commit(
+            tree,
+            Some(trunk.tip),
+            Voice::Loops,
+            &Message::new("loops", &title).because(&told).to_string(),
+        )?;
+        remote.push(&[Update {
+            over: earlier,
+            ..Update::branch(DECISIONS_BRANCH, repo.signed(Some(trunk.tip), commit)?)
+        }])?;
+    }
+    let Some(forge) = project.forge()? else {
+        return Ok(format!(
+            "Pushed {DECISIONS_BRANCH} with {title}; merge it into {}.",
+            trunk.name
+        ));
+    };
+    let listed: Vec<_> = told[told.len().saturating_sub(MOST_LISTED)..]
+        .iter()
+        .map(|subject| subject.as_str())
+        .collect();
+    let body = format!(
+        "The journal since it was last merged. It changes no code.\n\n{}",
+        markdown::fenced("text", &listed.join("\n"))
+    );
+    let text = PullText { title: format!("loops: {title}"), body, is_draft: false };
+    let request = match forge
+        .find_pull_request(DECISIONS_BRANCH, &trunk.name)?
+        .filter(|found| found.state == PullState::Open)
+    {
+        Some(open) => forge.update_pull_request(open.number, &text).map(|()| open)?,
+        None => forge.open_pull_request(DECISIONS_BRANCH, &trunk.name, &text)?,
+    };
+    Ok(format!("Offered {title} at {}", request.url))
+}

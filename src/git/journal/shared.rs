@@ -1,0 +1,143 @@
+//! A journal that many clones share through a remote. The push that gets through decides.
+
+use std::{
+    hash::{BuildHasher, RandomState},
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use gix::{ObjectId, bstr::ByteSlice};
+
+use super::{Journal, Txn, edits, replay};
+use crate::{
+    error::problem,
+    git::{
+        commits::Follow,
+        remote::{Remote, Update},
+    },
+    model::{history::Voice, message::Message},
+};
+
+/// How long a push is tried again while other clones get in first.
+const CONTEST_PATIENCE: Duration = Duration::from_mins(3);
+
+/// The remote did not take a commit, for another reason than a race. Nothing was published.
+#[derive(Debug)]
+pub struct Unshared(pub String);
+
+impl std::fmt::Display for Unshared {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Unshared {}
+
+/// Puts what only this clone has on top of the remote's journal.
+pub(super) fn rebase(local: Txn, shared: ObjectId) -> Result<Txn> {
+    if local.head == shared {
+        return Ok(local);
+    }
+    let mut txn = Txn::at(local.repo.clone(), shared)?;
+    replay::apply_missing(&mut txn, local.head)?;
+    for id in txn.repo.commits_since(Some(local.head), shared, Follow::AllParents)? {
+        let commit = txn.repo.commit(id)?;
+        if commit.author.name != "loops" && !commit.message.contains_str("\nDecision: ") {
+            edits::vet_committed(&mut txn, local.tree)?;
+            break;
+        }
+    }
+    Ok(txn)
+}
+
+/// Adds to the remote's journal what this clone had recorded on its own trunk.
+pub(super) fn join(on_trunk: &Txn, shared: ObjectId, remote_trunk: ObjectId) -> Result<Txn> {
+    let repo = &on_trunk.repo;
+    let mut txn = Txn::at(repo.clone(), shared)?;
+    if let Some(base) = repo.merge_base(on_trunk.head, remote_trunk) {
+        edits::merge_change(&mut txn, repo.tree_of(base)?, on_trunk.tree, false)?;
+        txn.commit(
+            Voice::Loops,
+            &Message::new("loops", "add the journal that a clone had kept on its trunk"),
+        )?;
+    }
+    Ok(txn)
+}
+
+impl Journal {
+    /// Like `transact`, but `change` counts only if the remote takes it. Whenever another clone gets in
+    /// first, `change` is made again on what that clone wrote.
+    pub fn contest<T>(
+        &self,
+        remote: &Remote,
+        mut change: impl FnMut(&mut Txn) -> Result<T>,
+    ) -> Result<T> {
+        let deadline = Instant::now() + CONTEST_PATIENCE;
+        for round in 1.. {
+            let lock = self.repo.lock("journal")?;
+            let mut opened = self.open(self.repo.clone())?;
+            let (before, shared) = (opened.txn.head, remote.tip(&self.branch)?);
+            let result = change(&mut opened.txn)?;
+            let pushed = if Some(opened.txn.head) == shared {
+                Ok(())
+            } else {
+                self.repo.signed(shared, opened.txn.head).and_then(|head| {
+                    opened.txn.head = head;
+                    remote.push(&[Update::branch(&self.branch, head)])
+                })
+            };
+            let Err(error) = pushed else {
+                opened.published = Some(opened.txn.head);
+                return self.publish(opened).map(|_| result);
+            };
+            opened.txn.head = before;
+            self.publish(opened)?;
+            drop(lock);
+            // A push that lost its answer may have arrived all the same; the fetch shows it.
+            let has_moved = || {
+                remote.fetch_branch(&self.branch).is_ok()
+                    && remote.tip(&self.branch).is_ok_and(|tip| tip != shared)
+            };
+            let pause =
+                Duration::from_millis(RandomState::new().hash_one(round) % (50 << round.min(5)));
+            std::thread::sleep(pause);
+            if !has_moved() {
+                return Err(Unshared(crate::error::describe(&error)).into());
+            }
+            if Instant::now() > deadline {
+                break;
+            }
+        }
+        let busy = problem(
+            format!("{} kept moving on {}", self.branch, remote.name),
+            "the next tick tries again",
+        );
+        Err(Unshared(crate::error::describe(&busy)).into())
+    }
+
+    /// Pushes the commits that only this clone has.
+    pub fn share(&self, remote: &Remote) -> Result<()> {
+        self.contest(remote, |_| Ok(()))
+    }
+
+    /// The journal's tree, and the subjects of its commits since it had the content of `tree`, oldest first.
+    pub fn decisions_since(&self, tree: ObjectId) -> Result<(ObjectId, Vec<String>)> {
+        const MOST: usize = 5000;
+        let (repo, known) = (&self.repo, self.repo.journal_folders(tree)?);
+        let head = self.transact(|txn| Ok(txn.head))?;
+        let (mut subjects, mut next) = (Vec::new(), Some(head));
+        while let Some(commit) = next
+            .filter(|id| repo.has(*id) && subjects.len() < MOST)
+            .map(|id| repo.commit(id))
+            .transpose()?
+        {
+            if repo.journal_folders(commit.tree)? == known {
+                break;
+            }
+            subjects.push(commit.message.to_string().lines().next().unwrap_or_default().to_owned());
+            next = commit.parents.first().copied();
+        }
+        subjects.reverse();
+        Ok((repo.tree_of(head)?, subjects))
+    }
+}

@@ -1,0 +1,213 @@
+//! The network, through the `git` program, so that the user's credentials and SSH settings apply.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use gix::ObjectId;
+
+use super::{Repo, command::Git};
+use crate::{
+    error::problem,
+    model::{ids::EntryId, text},
+};
+
+const PATIENCE: Duration = Duration::from_mins(1);
+/// For the calls that may bring a whole history.
+const LONG_PATIENCE: Duration = Duration::from_mins(10);
+const WIP: &str = "refs/loops/wip/";
+const FETCHED_WIP: &str = "refs/loops/fetched/wip/";
+
+#[derive(Clone)]
+pub struct Remote {
+    repo: Repo,
+    pub name: String,
+}
+
+/// One ref to move on the remote.
+pub struct Update {
+    pub name: String,
+    /// `None` deletes it.
+    pub to: Option<ObjectId>,
+    /// Lets it replace this commit, and no other. Without it, only a fast-forward goes through.
+    pub over: Option<ObjectId>,
+}
+
+impl Update {
+    pub fn branch(branch: &str, to: ObjectId) -> Self {
+        Self { name: format!("refs/heads/{branch}"), to: Some(to), over: None }
+    }
+}
+
+impl Repo {
+    pub fn remote(&self, name: &str) -> Remote {
+        Remote { repo: self.clone(), name: name.to_owned() }
+    }
+
+    /// A signed merge commit, where git is set to sign.
+    pub fn write_merge(
+        &self,
+        tree: ObjectId,
+        parents: [ObjectId; 2],
+        message: &str,
+    ) -> Result<ObjectId> {
+        let who = self.person();
+        let mut git = self.git(&[
+            "commit-tree",
+            &tree.to_string(),
+            "-p",
+            &parents[0].to_string(),
+            "-p",
+            &parents[1].to_string(),
+            "-m",
+            message,
+        ]);
+        for role in ["AUTHOR", "COMMITTER"] {
+            git = git
+                .env(&format!("GIT_{role}_NAME"), who.name.to_string())
+                .env(&format!("GIT_{role}_EMAIL"), who.email.to_string());
+        }
+        Ok(git
+            .arg(if self.is_on("commit.gpgSign") { "-S" } else { "--no-gpg-sign" })
+            .within(PATIENCE)
+            .text()?
+            .parse()?)
+    }
+
+    pub fn is_shallow(&self) -> bool {
+        self.common.join("shallow").exists()
+    }
+}
+
+impl Remote {
+    pub fn url(&self) -> Option<String> {
+        self.repo.setting(&format!("remote.{}.url", self.name))
+    }
+
+    /// Where this clone notes the remote's ref `name`.
+    fn noted_as(&self, name: &str) -> String {
+        name.replacen("refs/heads/", &format!("refs/remotes/{}/", self.name), 1).replacen(
+            WIP,
+            FETCHED_WIP,
+            1,
+        )
+    }
+
+    /// A branch's tip on the remote, as last fetched.
+    pub fn tip(&self, branch: &str) -> Result<Option<ObjectId>> {
+        self.repo.resolve(&self.noted_as(&format!("refs/heads/{branch}")))
+    }
+
+    /// A lane's unfinished work on the remote, as last fetched.
+    pub fn wip(&self, id: &EntryId) -> Result<Option<ObjectId>> {
+        self.repo.resolve(&format!("{FETCHED_WIP}{id}"))
+    }
+
+    pub fn wip_ids(&self) -> Result<Vec<EntryId>> {
+        Ok(self
+            .repo
+            .refs_under(FETCHED_WIP)?
+            .iter()
+            .filter_map(|(name, _)| name.strip_prefix(FETCHED_WIP)?.parse().ok())
+            .collect())
+    }
+
+    pub fn wip_update(&self, id: &EntryId, to: Option<ObjectId>) -> Result<Update> {
+        Ok(Update { name: format!("{WIP}{id}"), to, over: self.wip(id)? })
+    }
+
+    fn call(&self, git: Git, what: &str) -> Result<()> {
+        let remedy = format!(
+            "check that `git fetch {}` and `git push` work here without a prompt",
+            self.name
+        );
+        let output = git
+            .output()
+            .map_err(|error| problem(format!("cannot {what} {}: {error:#}", self.name), &remedy))?;
+        if output.ending.is_success() {
+            return Ok(());
+        }
+        let said = text::decode(&[output.stderr, output.stdout].concat());
+        let said: Vec<_> = said
+            .lines()
+            .filter(|line| {
+                !line.starts_with("hint:") && !line.starts_with("To ") && *line != "Done"
+            })
+            .collect();
+        let said = crate::policy::secrets::Secrets::default().redact(&said.join(" ")).into_owned();
+        Err(problem(format!("cannot {what} {}: {}", self.name, text::one_line(&said, 300)), remedy))
+    }
+
+    /// A name with `*` brings nothing, and no error, where the remote lacks it.
+    fn fetch_refs(&self, options: &[&str], names: &[String], patience: Duration) -> Result<()> {
+        let _lock = self.repo.lock("fetch")?;
+        let fetch = [
+            "fetch",
+            "--quiet",
+            "--no-tags",
+            "--no-write-fetch-head",
+            "--no-recurse-submodules",
+            "--no-prune-tags",
+            "--refmap=",
+        ];
+        let git = self.repo.git(&[&fetch, options].concat()).arg(&self.name).within(patience);
+        self.call(
+            names.iter().fold(git, |git, name| git.arg(format!("+{name}:{}", self.noted_as(name)))),
+            "fetch from",
+        )
+    }
+
+    /// Brings the trunk, the journal, the lanes and unfinished work. A single-branch clone would bring none of them by itself.
+    pub fn fetch(&self, trunk: &str, journal: &str) -> Result<()> {
+        let is_first = self.tip(journal)?.is_none();
+        let journal = format!("refs/heads/{journal}*");
+        if is_first && self.repo.is_shallow() {
+            // A CI job needs the journal's newest commit only. A full clone is never made shallow.
+            self.fetch_refs(&["--depth=1"], std::slice::from_ref(&journal), LONG_PATIENCE)?;
+        }
+        let mut names =
+            vec![format!("refs/heads/{trunk}"), "refs/heads/loops/*".to_owned(), format!("{WIP}*")];
+        names.extend((!journal.starts_with("refs/heads/loops/")).then_some(journal));
+        self.fetch_refs(&["--prune"], &names, if is_first { LONG_PATIENCE } else { PATIENCE })
+    }
+
+    pub fn fetch_branch(&self, branch: &str) -> Result<()> {
+        self.fetch_refs(&[], &[format!("refs/heads/{branch}*")], PATIENCE)
+    }
+
+    /// Gives a shallow clone the trunk's history, without which no merge can be recognised.
+    pub fn deepen(&self, trunk: &str) -> Result<()> {
+        if !self.repo.is_shallow() {
+            return Ok(());
+        }
+        self.fetch_refs(&["--unshallow"], &[format!("refs/heads/{trunk}")], LONG_PATIENCE)
+    }
+
+    /// Refs are named outright, so no push setting can send anything else.
+    pub fn push(&self, updates: &[Update]) -> Result<()> {
+        let mut git = self
+            .repo
+            .git(&["push", "--porcelain", "--no-follow-tags", "--recurse-submodules=no"])
+            .within(PATIENCE);
+        for Update { name, over, .. } in updates {
+            git = over
+                .iter()
+                .fold(git, |git, over| git.arg(format!("--force-with-lease={name}:{over}")));
+        }
+        let refspec = |Update { name, to, .. }: &Update| {
+            format!("{}:{name}", to.map(|to| to.to_string()).unwrap_or_default())
+        };
+        self.call(updates.iter().map(refspec).fold(git.arg(&self.name), Git::arg), "push to")?;
+        updates.iter().try_for_each(|update| {
+            self.repo.set_ref(&self.noted_as(&update.name), update.to, "push")
+        })
+    }
+
+    /// Joins two lines of work on a lane. `None` if they conflict.
+    pub fn merged_tree(&self, ours: ObjectId, theirs: ObjectId) -> Result<Option<ObjectId>> {
+        let merged = self
+            .repo
+            .git(&["merge-tree", "--write-tree", &ours.to_string(), &theirs.to_string()])
+            .answer()?;
+        Ok(merged.and_then(|tree| tree.parse().ok()))
+    }
+}
