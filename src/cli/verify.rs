@@ -24,6 +24,10 @@ pub fn run(context: &Context, args: &Args) -> Result<ExitCode> {
     if entry.verdict == Verdict::Unverified {
         view::warn("the contract has no [[verify]], so only the fence was checked");
     }
+    let uncommitted = project.worktree_of(&entry.id()).and_then(|lane| lane.uncommitted().ok());
+    if uncommitted.is_some_and(|paths| !paths.is_empty()) {
+        view::warn("the lane has uncommitted changes, which were not checked");
+    }
     landed(&project)?;
     Ok(exit_code(entry.verdict != Verdict::Failed))
 }

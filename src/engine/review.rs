@@ -8,7 +8,7 @@ use super::{project::Project, run::inspect, settle::current_verdict};
 use crate::{
     git::journal::{Inbox, Txn},
     model::{
-        entry::{Entry, Kind, Status},
+        entry::{Entry, Kind, Status, Verdict},
         ids::CommitId,
         paths,
     },
@@ -115,8 +115,10 @@ impl Project {
             };
             (file.name.clone(), place)
         };
-        let can_merge =
-            !changes.is_empty() && entry.status.is_active() && entry.status != Status::Blocked;
+        let can_merge = !changes.is_empty()
+            && entry.status.is_active()
+            && entry.status != Status::Blocked
+            && entry.verdict != Verdict::Failed;
         Ok(Review {
             lane: self.lane_dir(&entry),
             report: entry

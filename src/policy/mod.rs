@@ -2,6 +2,7 @@
 
 pub mod books;
 pub mod budget;
+pub mod excerpt;
 pub mod fence;
 pub mod figures;
 pub mod filing;

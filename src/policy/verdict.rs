@@ -70,7 +70,7 @@ impl Results {
             ));
         }
         let fixed: Vec<_> = keys.iter().filter(|key| base.fails(key)).map(String::as_str).collect();
-        if let Some(key) = fixed.iter().find(|key| !self.really_ran(key, changed)) {
+        if let Some(key) = fixed.iter().find(|key| !self.really_ran(base, key, changed)) {
             return Err(format!("{key} was removed or skipped, which is no fix"));
         }
         let others = self.failing.as_ref().map_or(0, BTreeSet::len);
@@ -86,9 +86,28 @@ impl Results {
         })
     }
 
-    fn really_ran(&self, key: &str, changed: &[TestFile]) -> bool {
+    /// If the runner prints every test in the form of its failures, such as `test NAME ... WORD`:
+    /// what comes before the name.
+    fn roll_call<'a>(&self, base: &'a Self, key: &str) -> Option<&'a str> {
+        let line = base.output.lines().find(|line| text::names(line, key))?;
+        let (before, after) = line.split_once(key)?;
+        let (between, word) = after.trim_end().rsplit_once(' ')?;
+        let is_other_result = |line: &str| {
+            let parts = line.strip_prefix(before).and_then(|rest| rest.trim_end().rsplit_once(' '));
+            parts.is_some_and(|(rest, last)| rest.ends_with(between) && last != word)
+        };
+        let mut lines = base.output.lines().chain(self.output.lines());
+        (between.ends_with("...") && lines.any(is_other_result)).then_some(before)
+    }
+
+    fn really_ran(&self, base: &Self, key: &str, changed: &[TestFile]) -> bool {
         if let Some(passing) = &self.passing {
             return passing.contains(key);
+        }
+        if let Some(before) = self.roll_call(base, key)
+            && !self.output.lines().any(|line| line.starts_with(before) && text::names(line, key))
+        {
+            return false;
         }
         let verdicts: Vec<_> = self
             .output

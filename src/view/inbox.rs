@@ -13,6 +13,7 @@ use crate::{
         span::Span,
         text,
     },
+    policy::excerpt::highlights,
 };
 
 const MOST_FILES: usize = 10;
@@ -87,6 +88,33 @@ fn first_lines(text: &str, most: usize) -> Vec<String> {
     lines.into_iter().take(most).chain(more).collect()
 }
 
+/// The lines worth a glance in a part of the report.
+fn quote(part: &str, key: &str, has_failed: bool, most: usize) -> Vec<String> {
+    let output: Vec<_> = part.lines().filter_map(|line| line.strip_prefix("    ")).collect();
+    highlights(&output.join("\n"), key, has_failed, most)
+        .into_iter()
+        .map(|line| paint(DIM, format!("  │ {}", text::one_line(line, 120))))
+        .collect()
+}
+
+/// Files in one folder share a line or two, since their paths are long.
+fn evidence(review: &Review) -> Vec<String> {
+    let mut groups: Vec<(&str, Vec<&str>)> = Vec::new();
+    for (name, place) in &review.files {
+        let folder = place.strip_suffix(name).unwrap_or(place);
+        match groups.iter_mut().find(|(known, _)| *known == folder) {
+            Some((_, names)) => names.push(name),
+            None => groups.push((folder, vec![name])),
+        }
+    }
+    let lines = groups.into_iter().flat_map(|(folder, names)| match names[..] {
+        [name] if folder.ends_with('/') => vec![format!("{folder}{name}")],
+        [name] => vec![format!("{name}: {folder}")],
+        _ => vec![folder.to_owned(), format!("  {}", text::one_line(&names.join(", "), 200))],
+    });
+    first_lines(&lines.collect::<Vec<_>>().join("\n"), MOST_FILES)
+}
+
 fn checks(review: &Review) -> Vec<String> {
     let mut lines = Vec::new();
     // The report has a section for each check, whose output is indented.
@@ -99,21 +127,31 @@ fn checks(review: &Review) -> Vec<String> {
             text::printable(&check.run),
             paint(DIM, format!("({exit}{})", Span(Duration::from_millis(check.millis))))
         ));
-        lines.extend(
-            (!check.note.starts_with("it exited with status") || check.note.contains(';'))
-                .then(|| format!("  {}", text::printable(&check.note))),
-        );
-        let output = outputs
-            .next()
-            .and_then(|section| section.split("\nWithout the fix:").next())
-            .unwrap_or_default();
-        let output: Vec<_> = output.lines().filter_map(|line| line.strip_prefix("    ")).collect();
-        let shown = &output[output.len().saturating_sub(if check.passed { 2 } else { 8 })..];
-        lines.extend(
-            shown.iter().map(|line| paint(DIM, format!("  │ {}", text::one_line(line, 120)))),
-        );
+        let says_only_the_status =
+            check.exit.is_some_and(|code| check.note == format!("it exited with status {code}"));
+        if !says_only_the_status && !check.note.is_empty() {
+            lines.push(format!("  {}", text::printable(&check.note)));
+        }
+        let section = outputs.next().unwrap_or_default();
+        let (output, red) = section.split_once("\nWithout the fix:").unwrap_or((section, ""));
+        let key = &review.entry.key;
+        lines.extend(quote(output, key, !check.passed, if check.passed { 2 } else { 8 }));
+        let red = quote(red, key, true, 4);
+        if check.passed && !red.is_empty() {
+            lines.push("  without the fix:".to_owned());
+            lines.extend(red);
+        }
     }
     lines
+}
+
+/// Once there is a change to look at, the finding itself is only a reminder.
+fn details(entry: &Entry) -> Vec<String> {
+    if entry.evidence.is_none() {
+        return first_lines(&entry.body, 30);
+    }
+    let lines = entry.body.lines().filter(|line| !line.trim().is_empty());
+    first_lines(&lines.map(|line| text::one_line(line, 120)).collect::<Vec<_>>().join("\n"), 5)
 }
 
 fn diffstat(review: &Review) -> Vec<String> {
@@ -169,26 +207,13 @@ pub fn show(review: &Review) -> String {
         ("reason", one(entry.reason.clone())),
         ("key", one(Some(entry.key.clone()).filter(|key| *key != entry.title))),
         ("url", one(entry.url.clone())),
-        ("details", first_lines(&entry.body, if entry.evidence.is_some() { 5 } else { 30 })),
+        ("details", details(entry)),
         ("summary", one(entry.summary.as_ref().map(|summary| text::one_line(summary, 600)))),
         ("verdict", Vec::from_iter(verdict)),
         ("flags", entry.flags.iter().map(|flag| paint(CAUTION, flag)).collect()),
         ("change", diffstat(review)),
         ("checks", checks(review)),
-        (
-            "evidence",
-            review
-                .files
-                .iter()
-                .map(|(name, place)| {
-                    text::printable(&if place.ends_with(name) {
-                        place.clone()
-                    } else {
-                        format!("{name}: {place}")
-                    })
-                })
-                .collect(),
-        ),
+        ("evidence", evidence(review)),
         ("cost", one((!entry.cost.is_free()).then(|| entry.cost.to_string()))),
         ("branch", one(entry.branch())),
         ("lane", one(review.lane.as_ref().map(|lane| lane.display().to_string()))),

@@ -1,8 +1,13 @@
 //! Evidence that a person can skim: what each check showed, and the files that were left for them.
 
-use std::{collections::BTreeMap, fmt::Write, path::PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt::Write,
+    path::PathBuf,
+};
 
 use anyhow::Result;
+use gix::ObjectId;
 
 use super::{
     Run,
@@ -18,10 +23,12 @@ use crate::{
         ids::CommitId,
         markdown, paths, text,
     },
+    policy::{excerpt::useful_part, verdict::Results},
 };
 
 pub const REPORT: &str = "checks.md";
 pub const VERIFIER: &str = "verifier";
+/// From one command.
 const MOST_FILES: usize = 40;
 const MOST_FILE_BYTES_IN_GIT: usize = 512 << 10;
 const MOST_BYTES_IN_GIT: usize = 2 << 20;
@@ -41,25 +48,18 @@ pub struct Dossier {
     commit: Option<CommitId>,
     pub verdict: Verdict,
     pub trials: Vec<Trial>,
+    /// The entry's key, which tells the useful lines of output.
+    pub key: String,
+    /// Each check's results on commits without the fix. A check may read the entry, so no two entries share them.
+    pub before: BTreeMap<(usize, ObjectId), Results>,
     files: BTreeMap<String, PathBuf>,
+    has_left_files_out: bool,
+    /// No agent ran, so the files that agents left for this commit still stand.
+    keeps_agents_files: bool,
 }
 
-/// The end of the output, where runners sum up, and before it the first lines that look like the cause.
-fn useful_part(output: &str, most_lines: usize) -> String {
-    let lines: Vec<_> = output.lines().filter(|line| !line.trim().is_empty()).collect();
-    let tail = lines.len().saturating_sub(most_lines);
-    let is_alarm = |line: &&str| {
-        ["error", "panicked", "FAIL", "Error", "assert"].iter().any(|word| line.contains(word))
-            && !line.ends_with("ok")
-    };
-    let cause = lines[..tail]
-        .iter()
-        .position(is_alarm)
-        .map_or(&[][..], |first| &lines[first..tail.min(first + most_lines / 2)]);
-    text::abridge(
-        &[cause, if tail > 0 { &["[…]"] } else { &[] }, &lines[tail..]].concat().join("\n"),
-        8000,
-    )
+fn is_an_agent_s(name: &str) -> bool {
+    name.starts_with("agent-") || name.starts_with("verifier-")
 }
 
 impl Dossier {
@@ -90,21 +90,26 @@ impl Dossier {
         self.verdict = if passed { Verdict::Passed } else { Verdict::Failed };
     }
 
-    /// `loops verify` starts no agent. The verifier's word still stands for the commit and contract that it saw.
-    pub fn keep_verifier_s_word(&mut self, entry: &Entry, this: &Loop) {
+    /// `loops verify` starts no agent. The verifier's word still stands for the commit and contract that
+    /// it saw. Returns whether there is such a word.
+    pub fn keep_verifier_s_word(&mut self, entry: &Entry, this: &Loop) -> bool {
         let same = entry.evidence.as_ref().filter(|evidence| {
             Some(evidence.commit) == self.commit && evidence.contract == this.version()
         });
-        match same.and_then(|evidence| evidence.checks.iter().find(|check| check.run == VERIFIER)) {
+        self.keeps_agents_files = same.is_some();
+        let word =
+            same.and_then(|evidence| evidence.checks.iter().find(|check| check.run == VERIFIER));
+        match word {
             Some(word) => self.judged(VERIFIER, word.passed, &word.note, word.millis),
             None if !self.trials.is_empty() => self.verdict = Verdict::Passed,
             None => {}
         }
+        word.is_some()
     }
 
     /// Notes the files in a desk's evidence folder. Links are not followed.
     pub fn gather(&mut self, desk: &Desk, prefix: &str) {
-        let mut pending = vec![(desk.evidence(), String::new())];
+        let (mut pending, mut room) = (vec![(desk.evidence(), String::new())], MOST_FILES);
         while let Some((path, name)) = pending.pop() {
             let Ok(found) = path.symlink_metadata() else { continue };
             if found.is_dir() {
@@ -114,11 +119,16 @@ impl Dossier {
                         .rev()
                         .map(|child| (path.join(&child), format!("{name}-{child}"))),
                 );
-            } else if found.is_file() && self.files.len() < MOST_FILES {
+            } else if found.is_file() && room == 0 {
+                self.has_left_files_out = true;
+            } else if found.is_file() {
+                room -= 1;
                 let name = name.replace(|c: char| !c.is_alphanumeric() && !"._".contains(c), "-");
                 let name = name[name.ceil_char_boundary(name.len().saturating_sub(120))..]
                     .trim_start_matches(['-', '.']);
-                let name = if prefix.is_empty() && (name == REPORT || name.is_empty()) {
+                let name = if prefix.is_empty()
+                    && (name == REPORT || name.is_empty() || is_an_agent_s(name))
+                {
                     format!("check-{name}")
                 } else {
                     format!("{prefix}{name}")
@@ -158,15 +168,15 @@ impl Dossier {
                 markdown::inert(&record.run),
                 markdown::inert(&record.note)
             );
-            for (title, output, lines) in [
-                ("", Some(output), if record.passed { 12 } else { 60 }),
-                ("Without the fix:\n\n", without_fix.as_ref(), 20),
+            for (title, output, has_failed, lines) in [
+                ("", Some(output), !record.passed, if record.passed { 12 } else { 60 }),
+                ("Without the fix:\n\n", without_fix.as_ref(), true, 20),
             ] {
                 if let Some(output) = output.filter(|output| !output.trim().is_empty()) {
                     let _ = write!(
                         report,
                         "\n{title}{}",
-                        text::indent(&useful_part(output, lines), "    ")
+                        text::indent(&useful_part(output, &self.key, has_failed, lines), "    ")
                     );
                 }
             }
@@ -191,17 +201,31 @@ impl Run<'_> {
         };
         let (folder, local) =
             (paths::evidence(&entry.id()), self.project.home.evidence(&entry.id()));
-        for name in txn.names(&folder)? {
+        let earlier = entry.evidence.iter().flat_map(|evidence| evidence.files.clone());
+        let mut files: Vec<_> = earlier
+            .filter(|file| dossier.keeps_agents_files && is_an_agent_s(&file.name))
+            .collect();
+        let is_spent = |name: &String| !files.iter().any(|file| file.name == *name);
+        for name in txn.names(&folder)?.into_iter().filter(is_spent) {
             txn.remove(format!("{folder}/{name}"));
         }
-        remove_path(&local)?;
+        for name in names_in(&local).into_iter().filter(is_spent) {
+            remove_path(&local.join(name))?;
+        }
         if !dossier.trials.is_empty() {
             txn.write(format!("{folder}/{REPORT}"), dossier.report());
         }
-        let (mut files, mut room) = (Vec::new(), MOST_BYTES_IN_GIT);
-        entry.flags.clone_from(&work.flags);
-        entry.flags.dedup();
-        for (name, path) in &dossier.files {
+        let (mut room, mut seen) = (MOST_BYTES_IN_GIT, BTreeSet::new());
+        entry.flags = work.flags.iter().filter(|flag| seen.insert(*flag)).cloned().collect();
+        if dossier.has_left_files_out {
+            entry.flags.push(format!(
+                "some evidence was left out: a command may leave {MOST_FILES} files"
+            ));
+        }
+        // The checks' own files have the first claim on the room in git.
+        let mut left: Vec<_> = dossier.files.iter().collect();
+        left.sort_by_key(|(name, _)| (is_an_agent_s(name), name.starts_with("before-")));
+        for (name, path) in left {
             let Some(content) = read_untrusted(path, MOST_FILE_BYTES + 1) else { continue };
             let name = self
                 .secrets
@@ -239,6 +263,7 @@ impl Run<'_> {
                 txn.write(format!("{folder}/{name}"), content);
             }
         }
+        files.sort_by_key(|file| is_an_agent_s(&file.name));
         entry.verdict = dossier.verdict;
         let checks = dossier.trials.iter().map(|trial| trial.record.clone()).collect();
         entry.evidence = Some(Evidence { commit, contract: self.this.version(), checks, files });

@@ -21,7 +21,7 @@ mod roles;
 mod save;
 mod verify;
 
-use std::{collections::BTreeMap, io::Write, path::PathBuf, time::Instant};
+use std::{io::Write, path::PathBuf, time::Instant};
 
 use anyhow::Result;
 pub use inspect::{Inspection, edit_refusal, inspect};
@@ -185,7 +185,6 @@ struct Run<'a> {
     /// What each stage came to, worst last when sorted.
     results: Vec<Halt>,
     notes: Vec<String>,
-    bases: BTreeMap<(usize, gix::ObjectId), crate::policy::verdict::Results>,
 }
 
 /// Runs the loop. Before its own report come those of earlier runs that died.
@@ -294,7 +293,6 @@ impl<'a> Run<'a> {
             published: Vec::new(),
             results: Vec::new(),
             notes: Vec::new(),
-            bases: BTreeMap::new(),
         };
         run.watch_for(Vec::new());
         Ok(run)

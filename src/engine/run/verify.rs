@@ -1,6 +1,6 @@
 //! Running the trunk's checks on a lane's commit, in a checkout that the agent never touched.
 
-use std::time::Instant;
+use std::{collections::BTreeSet, time::Instant};
 
 use anyhow::{Result, anyhow};
 use gix::ObjectId;
@@ -34,6 +34,11 @@ use crate::{
     },
 };
 
+/// Keeps the files of a later check from replacing those of the first.
+fn file_prefix(number: usize) -> String {
+    if number == 0 { String::new() } else { format!("check{}-", number + 1) }
+}
+
 impl Run<'_> {
     /// With no inspection the lane has no change, and the question is only whether the problem remains.
     pub(super) fn run_checks(
@@ -46,35 +51,24 @@ impl Run<'_> {
         let keys: Vec<_> =
             [work.entry.key.clone()].into_iter().chain(work.entry.joined.clone()).collect();
         work.dossier.begin(CommitId(tip));
+        work.dossier.key.clone_from(&work.entry.key);
         for (number, check) in self.contract.checks.iter().enumerate() {
             self.enter(format!("verify `{}`", text::one_line(&check.run, 60)));
             let started = Instant::now();
             let (results, desk) = self.try_check(check, tip, &work.entry)?;
             let millis = u64::try_from(started.elapsed().as_millis()).unwrap_or(u64::MAX);
-            work.dossier.gather(&desk, "");
+            work.dossier.gather(&desk, &file_prefix(number));
             let mut reading =
                 results.judge_alone(&keys).map(|()| "it exited with status 0".to_owned());
             let mut without_fix = None;
             if let Some(inspection) = inspection.filter(|_| reading.is_ok()) {
                 if check.reading.is_some() {
-                    if !self.bases.contains_key(&(number, base)) {
-                        let (before, desk) = self.try_check(check, base, &work.entry)?;
-                        work.dossier.gather(&desk, "before-");
-                        self.bases.insert((number, base), before);
-                    }
-                    reading = results.judge_against(
-                        &self.bases[&(number, base)],
-                        &keys,
-                        &inspection.tests,
-                    );
+                    let before = self.try_without_fix(number, base, work)?;
+                    reading = results.judge_against(&before, &keys, &inspection.tests);
                 }
                 if reading.is_ok() && !check.proof.is_empty() {
-                    let (red, desk) = self.try_check(
-                        check,
-                        self.base_with(&check.proof, base, tip)?,
-                        &work.entry,
-                    )?;
-                    work.dossier.gather(&desk, "before-");
+                    let with_tests = self.base_with(&check.proof, base, tip)?;
+                    let red = self.try_without_fix(number, with_tests, work)?;
                     reading = red
                         .proves(&results)
                         .and(reading)
@@ -101,6 +95,23 @@ impl Run<'_> {
             work.dossier.verdict = Verdict::Passed;
         }
         Ok(true)
+    }
+
+    /// Runs a check on a commit that lacks the fix, once for each tree.
+    fn try_without_fix(
+        &mut self,
+        number: usize,
+        commit: ObjectId,
+        work: &mut Work,
+    ) -> Result<Results> {
+        let trial = (number, self.project.repo.tree_of(commit)?);
+        if !work.dossier.before.contains_key(&trial) {
+            let (results, desk) =
+                self.try_check(&self.contract.checks[number], commit, &work.entry)?;
+            work.dossier.gather(&desk, &format!("before-{}", file_prefix(number)));
+            work.dossier.before.insert(trial, results);
+        }
+        Ok(work.dossier.before[&trial].clone())
     }
 
     /// A commit of the base with only those of the lane's files that `patterns` match.
@@ -160,7 +171,8 @@ impl Run<'_> {
                 Err(cause) => {
                     results = Results {
                         exit: exit.filter(|code| *code != 0).or(Some(1)),
-                        output: format!("{}\n{cause}", results.output),
+                        output: format!("{}\nerror: {cause}", results.output),
+                        failing: Some(BTreeSet::new()),
                         ..Results::default()
                     }
                 }
@@ -211,15 +223,16 @@ pub fn verify_entry(project: &Project, name: &str, watcher: &dyn Watcher) -> Res
         Ok(work.dossier.refuse(CommitId(tip), &objections))
     };
     let recorded = checked.and_then(|has_passed| {
-        if has_passed {
-            work.dossier.keep_verifier_s_word(&entry, &this);
-        }
+        let is_unseen = has_passed
+            && !work.dossier.keep_verifier_s_word(&entry, &this)
+            && this.contract.verifier.is_some();
         work.flags = entry
             .flags
             .iter()
             .filter(|flag| flag.contains(" says: "))
             .cloned()
             .chain(inspection.judgement.flags)
+            .chain(is_unseen.then(|| "the verifier has not judged this commit".to_owned()))
             .collect();
         run.update(|run, txn, mut ledger, _| {
             ledger.fetch(txn, [id.clone()])?;
