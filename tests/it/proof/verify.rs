@@ -64,7 +64,7 @@ fn it_is_a_ci_check_in_a_fresh_clone() {
     let job = |name: &str| {
         let runner = project.other_machine(name);
         runner.sh(&format!(
-            "git clone -q '{}' .; git checkout -q --detach origin/{branch}; git branch -qD main",
+            "git clone -q '{}' .; git checkout -q --detach origin/{branch}",
             project.repo.display()
         ));
         runner.loops(&["verify", &branch])

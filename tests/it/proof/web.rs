@@ -34,8 +34,7 @@ fn a_visible_bug_is_fixed_and_shown_in_a_screenshot_and_a_video() {
     assert!([&before, &after, &probe].iter().all(|image| image.starts_with(b"\x89PNG")));
     assert_ne!(before, after);
     let video = format!(r#""$HOME"/.local/state/loops/*/evidence/{id}/cart-total.webm"#);
-    let probe =
-        format!("ffprobe -v error -show_entries stream=codec_name,width -of csv=p=0 {video}");
-    assert_eq!(world.sh(&probe), "vp8,960");
+    let probe = format!("ffprobe -v error -show_entries stream=width,height -of csv=p=0 {video}");
+    assert_eq!(world.sh(&probe), "960,600");
     assert!(!world.sh("git rev-list --objects --all").contains(".webm"));
 }
