@@ -9,3 +9,4 @@ mod manual;
 mod proof;
 mod support;
 mod teams;
+mod templates;
