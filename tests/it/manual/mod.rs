@@ -2,5 +2,6 @@
 
 mod example;
 mod first_tick;
+mod reference;
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");

@@ -265,6 +265,16 @@ fn a_workflow_needs_a_remote_and_never_replaces_a_persons_file() {
 }
 
 #[test]
+fn a_workflow_gets_the_secrets_that_the_settings_name() {
+    let world = world_with("crontab", "");
+    with_remote(&world);
+    let named = "[notify]\nwebhook_env = 'HOOK'\n[forge]\ntoken_env = 'FORGE_TOKEN'\n";
+    world.write(".loops/config.toml", &(world.read(".loops/config.toml") + named));
+    world.commit("name the secrets");
+    world.loops(&["schedule", "github"]).ok().says("secrets.HOOK").says("FORGE_TOKEN: ");
+}
+
+#[test]
 fn a_routine_sets_daily_runs_and_keeps_the_other_settings() {
     let world = world_with("crontab", "");
     with_remote(&world);
