@@ -25,7 +25,8 @@ Answer by running `loops report`:
 - `finding --key K --title T --body B`: other work that you noticed
 - `question --title T --body B`, `blocked TEXT`: you need a person
 - `flag TEXT`: this is risky, look closely
-- `metric NAME VALUE`";
+- `signal --key K --title T --body B`: a gap in the product; reuse a known key
+- `follow-up KEY WHEN`, `metric NAME VALUE`";
 
 const MEMORY: &str = "\
 $LOOPS_STATE is a file with your memory between runs. Edit it to keep what a later run should know, \
@@ -36,6 +37,18 @@ Do the work of the entry below, within the contract, in the current directory. E
 read-only here, and `loops` commits for you, runs the checks itself and offers the change to a person. \
 Make the smallest change that does the job. Removing or skipping a test is no fix. If nothing should \
 change, change nothing and say why. If the loop's whole goal is met, run `loops report finished TEXT`.";
+
+const ATTENDANT: &str = "\
+Handle the entry below, within the contract. You change no code: the current directory is a read-only \
+checkout, for looking things up. Work for another loop goes there by `loops report finding --loop NAME`. \
+If the loop's whole goal is met, run `loops report finished TEXT`.";
+
+const DRAFT_VERIFIER: &str = "\
+Judge the draft below before it is sent, which cannot be undone: is it true, does it keep to the contract, \
+and is its tier the right one? Check its claims against the checkout in the current directory. End with \
+`loops report verdict pass TEXT` or `loops report verdict fail TEXT`. Silence is not a pass.";
+
+const MOST_SIGNALS: usize = 30;
 
 const ORCHESTRATOR: &str = "\
 Decide what is worth doing next. You change no code: the current directory is a read-only checkout. \
@@ -56,6 +69,8 @@ pub struct Briefing<'a> {
     pub log: &'a [LogLine],
     /// Recent rejections and answers.
     pub decided: &'a [Entry],
+    /// The most frequent first.
+    pub signals: &'a [crate::model::signal::Signal],
 }
 
 #[derive(Default)]
@@ -89,7 +104,7 @@ impl Prompt {
             &format!("key: {}\ntitle: {}\n{link}\n{}", entry.key, entry.title, entry.body),
         )
         .data(
-            "Private details (never copy them into files, state or reports)",
+            "Private details (never copy them into files, state or reports, except a draft)",
             private.unwrap_or_default(),
         )
         .data("The entry's history", &latest(Voice::Loops))
@@ -127,10 +142,30 @@ impl Briefing<'_> {
                 entry.reason.as_deref().unwrap_or("no reason given")
             )
         };
-        prompt.data("State", self.memory).data("Recent runs", &log).data(
-            "Recent rejections and answers (learn from them)",
-            &self.decided.iter().map(decision).collect::<String>(),
-        )
+        prompt
+            .data("State", self.memory)
+            .data(
+                "Known signals",
+                &self
+                    .signals
+                    .iter()
+                    .take(MOST_SIGNALS)
+                    .map(|signal| {
+                        format!(
+                            "{} ({}): {}",
+                            signal.slug,
+                            signal.count,
+                            text::one_line(&signal.title, 80)
+                        )
+                    })
+                    .collect::<Vec<_>>()
+                    .join("\n"),
+            )
+            .data("Recent runs", &log)
+            .data(
+                "Recent rejections and answers (learn from them)",
+                &self.decided.iter().map(decision).collect::<String>(),
+            )
     }
 
     fn rules(&self) -> String {
@@ -158,10 +193,64 @@ impl Briefing<'_> {
             .collect()
     }
 
+    fn actions(&self) -> String {
+        let line = |(name, action): (&String, &crate::model::action::Action)| {
+            let auto = if action.auto.is_empty() {
+                "every tier waits for a person".to_owned()
+            } else {
+                format!("tiers that go out unattended: {}", action.auto.join(", "))
+            };
+            format!(
+                "- `loops report draft --action {name} --tier TIER --key K --title T --body TEXT`; {auto}\n"
+            )
+        };
+        let lines: String = self.contract.actions.iter().map(line).collect();
+        if lines.is_empty() {
+            lines
+        } else {
+            format!(
+                "You send nothing yourself. A draft's body is the exact message, and a key is sent once.\n\n{lines}"
+            )
+        }
+    }
+
+    pub fn draft_verifier(
+        &self,
+        instructions: &str,
+        draft: &Entry,
+        finding: Option<&Entry>,
+        private: Option<&str>,
+    ) -> String {
+        let mut prompt = self.opening(Role::Verifier, DRAFT_VERIFIER, instructions);
+        if let Some(finding) = finding {
+            prompt = prompt.entry(finding, private);
+        }
+        let (action, tier) = draft
+            .draft
+            .as_ref()
+            .map_or(("", ""), |draft| (&draft.action, draft.tier.as_deref().unwrap_or("none")));
+        prompt
+            .data(
+                "The draft",
+                &format!(
+                    "key: {}\naction: {action}\ntier: {tier}\ntitle: {}\n\n{}",
+                    draft.key, draft.title, draft.body
+                ),
+            )
+            .0
+    }
+
     /// `feedback` is why the last attempt did not pass.
     pub fn executor(&self, entry: &Entry, private: Option<&str>, feedback: &str) -> String {
-        let prompt =
-            self.opening(Role::Executor, EXECUTOR, "").section("Enforced rules", &self.rules());
+        let (task, rules) = if self.contract.changes {
+            (EXECUTOR, self.rules())
+        } else {
+            (ATTENDANT, String::new())
+        };
+        let prompt = self
+            .opening(Role::Executor, task, "")
+            .section("Enforced rules", &rules)
+            .section("Actions", &self.actions());
         self.recall(prompt)
             .entry(entry, private)
             .data("Why the last attempt did not pass (its work is in this directory)", feedback)

@@ -63,6 +63,7 @@ pub fn finish(setup: &Setup, templates: &[Template], subject: Option<&str>) -> R
     for name in &setup.added {
         view::say(format!("Added {}: {}", view::paint(view::BOLD, name), paths::contract(name)));
     }
+    setup.needs.iter().for_each(view::say);
     if !setup.added.is_empty() && templates.iter().any(Template::uses_tests) {
         view::say(setup.tests.as_ref().map_or("No test command was found for Cargo, pytest, npm or Go; the contract says what it uses instead.".to_owned(), |tests| format!("Tests run with `{}`.", tests.run)));
     }

@@ -9,6 +9,8 @@ use crate::{
         decide::{Decision, decide},
         project::Project,
     },
+    error::{problem, usage},
+    model::{entry::Kind, text},
     view,
 };
 
@@ -28,8 +30,13 @@ enum Verb {
     List,
     /// Show one entry: verdict, flags, change, evidence, cost, and how to merge it
     Show { id: String },
-    /// Put a finding first in line, say yes to a question, or acknowledge an alert
-    Approve { id: String },
+    /// Send a draft, put a finding first in line, say yes to a question, or acknowledge an alert
+    Approve {
+        id: String,
+        /// Change a draft's text in your editor first
+        #[arg(long)]
+        edit: bool,
+    },
     /// Ask for changes; the next tick resumes the same branch
     Revise { id: String, text: String },
     /// Turn an entry down, and mute its key
@@ -52,7 +59,10 @@ pub fn run(context: &Context, args: Args) -> Result<ExitCode> {
     let (id, decision) = match args.verb.unwrap_or(Verb::List) {
         Verb::List => return list(context, &project, args.all),
         Verb::Show { id } => return show(context, &project, &id).map(|()| ExitCode::SUCCESS),
-        Verb::Approve { id } => (id, Decision::Approve),
+        Verb::Approve { id, edit } => {
+            let edited = edit.then(|| edit_draft(&project, &id)).transpose()?;
+            (id, Decision::Approve(edited))
+        }
         Verb::Revise { id, text } => (id, Decision::Revise(text)),
         Verb::Reject { id, reason } => (id, Decision::Reject(reason)),
         Verb::Snooze { id, when } => (id, Decision::Snooze(when)),
@@ -66,6 +76,37 @@ pub fn run(context: &Context, args: Args) -> Result<ExitCode> {
         view::say(format!("{}: {effect}", entry.label()));
     }
     landed(&project)
+}
+
+/// The editor needs the terminal, so it alone runs with no supervisor.
+fn edit_draft(project: &Project, id: &str) -> Result<String> {
+    let draft = Project::find_entry(&project.journal.view()?, id)?;
+    if draft.kind != Kind::Draft {
+        return Err(usage(
+            format!("--edit is for drafts, and {} is a {}", draft.id(), draft.kind),
+            "leave it out",
+        ));
+    }
+    let file = tempfile::Builder::new().suffix(".txt").tempfile()?;
+    fs_err::write(file.path(), format!("{}\n", draft.body))?;
+    let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+    let editor = variable("GIT_EDITOR")
+        .or(project.repo.setting("core.editor"))
+        .or(variable("VISUAL"))
+        .or(variable("EDITOR"));
+    let editor = editor.unwrap_or_else(|| "vi".to_owned());
+    if !std::process::Command::new("sh")
+        .args(["-c", &format!("{editor} \"$@\""), "sh"])
+        .arg(file.path())
+        .status()?
+        .success()
+    {
+        return Err(problem(
+            format!("`{editor}` failed, so nothing was approved"),
+            "set EDITOR to an editor that works",
+        ));
+    }
+    Ok(text::decode(&fs_err::read(file.path())?))
 }
 
 pub fn show(context: &Context, project: &Project, id: &str) -> Result<()> {

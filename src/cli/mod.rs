@@ -15,6 +15,7 @@ mod report;
 mod run;
 mod schedule;
 mod show;
+mod signals;
 mod status;
 mod sync;
 mod tick;
@@ -90,6 +91,8 @@ enum Command {
     Cost(cost::Args),
     /// Write the dashboard as static HTML, and print where it is
     Dashboard(dashboard::Args),
+    /// List the gaps in the product that loops have run into
+    Signals,
     /// Stop a loop from being due
     Pause {
         name: LoopName,
@@ -181,6 +184,7 @@ pub fn main() -> ExitCode {
         Command::PruneWorktrees(args) => prune::run(&context, &args),
         Command::Schedule(args) => schedule::run(&context, &args),
         Command::Sync(args) => sync::run(&context, &args),
+        Command::Signals => signals::run(&context),
         Command::Check => check::run(&context),
         Command::Doctor => doctor::run(&context),
         Command::Hooks(command) => hooks::run(&context, &command),

@@ -24,6 +24,18 @@ pub fn run(context: &Context, report: &Report) -> Result<ExitCode> {
     if let (Report::Finding { to: Some(name), .. }, Ok(project)) = (report, context.project()) {
         project.folder(name)?;
     }
+    if let Report::Draft { action, .. } = report {
+        let known = std::env::var("LOOPS_ACTIONS").unwrap_or_default();
+        let known: Vec<_> = known.lines().collect();
+        if !action.as_ref().map_or(known.len() == 1, |action| known.contains(&action.as_str())) {
+            let remedy = if known.is_empty() {
+                "this loop has no [actions]".to_owned()
+            } else {
+                format!("pass --action with one of: {}", known.join(", "))
+            };
+            return Err(usage("the draft names no action of this loop", remedy));
+        }
+    }
     // One write to a file in append mode, so that reports made at once do not mix.
     let line = serde_json::to_string(report)? + "\n";
     fs_err::File::options().create(true).append(true).open(file)?.write_all(line.as_bytes())?;

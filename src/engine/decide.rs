@@ -13,7 +13,7 @@ use crate::{
     error::{problem, usage},
     git::journal::Txn,
     model::{
-        entry::{Entry, Kind, Status},
+        entry::{Entry, Kind, Status, Verdict, clean_body},
         history::Voice,
         ids::LoopName,
         message::Message,
@@ -24,7 +24,8 @@ use crate::{
 
 #[derive(Clone, Debug)]
 pub enum Decision {
-    Approve,
+    /// For a draft, with the text that a person put in its place.
+    Approve(Option<String>),
     Revise(String),
     Reject(String),
     Snooze(String),
@@ -35,7 +36,7 @@ pub enum Decision {
 impl Decision {
     fn verb(&self) -> &'static str {
         match self {
-            Self::Approve => "approve",
+            Self::Approve(_) => "approve",
             Self::Revise(_) => "revise",
             Self::Reject(_) => "reject",
             Self::Snooze(_) => "snooze",
@@ -110,46 +111,68 @@ impl Case<'_> {
         redact: impl Fn(&str) -> String,
     ) -> Result<String> {
         let (now, id, status) = (books.now, entry.id(), entry.status);
-        let refuse = |remedy: String| {
-            Err(problem(
-                format!(
-                    "cannot {} {id}: it is {} {}",
-                    decision.verb(),
-                    status_phrase(status),
-                    entry.kind
-                ),
-                remedy,
-            ))
-        };
+        let refuse = |remedy| Err(refusal(decision, entry, remedy));
         match (decision, entry.kind, status) {
-            (Decision::Reopen, _, Status::Open) => return refuse("it is open already".to_owned()),
+            (_, _, Status::Sending) => refuse("wait until a run has settled it".to_owned()),
+            (Decision::Reopen, Kind::Draft, _) => Ok(reopen_draft(entry, now)),
+            (Decision::Reopen, _, Status::Open) => refuse("it is open already".to_owned()),
             (Decision::Reopen, ..) => {
                 entry.reopen(now, Voice::Person, "reopened");
                 entry.batch = None;
-                return Ok("reopened".to_owned());
+                Ok("reopened".to_owned())
             }
             (_, _, Status::Done | Status::Rejected) => {
-                return refuse(format!("first run `loops inbox reopen {id}`"));
+                refuse(format!("first run `loops inbox reopen {id}`"))
             }
             (Decision::Reject(reason), ..) => {
                 entry.turn(Status::Rejected, now, Voice::Person, &redact(reason));
-                self.unblock(
-                    books,
-                    entry,
-                    &format!("the question \"{}\" was rejected: {}", entry.title, redact(reason)),
-                );
-                return Ok(format!(
-                    "rejected; its key stays muted until `loops inbox reopen {id}`"
-                ));
+                if entry.kind == Kind::Question {
+                    self.unblock(
+                        books,
+                        entry,
+                        &format!(
+                            "the question \"{}\" was rejected: {}",
+                            entry.title,
+                            redact(reason)
+                        ),
+                    );
+                }
+                Ok(format!("rejected; its key stays muted until `loops inbox reopen {id}`"))
             }
-            (_, _, Status::Watching) => {
+            (_, _, Status::Watching) => refuse(format!(
+                "it was merged; if the fix did not hold, run `loops inbox reopen {id}`"
+            )),
+            (Decision::Snooze(when), ..) => self.snooze(entry, when, now),
+            _ => self.answer(books, entry, decision, redact),
+        }
+    }
+
+    /// The decisions whose meaning depends on the entry's kind.
+    fn answer(
+        &self,
+        books: &mut Books,
+        entry: &mut Entry,
+        decision: &Decision,
+        redact: impl Fn(&str) -> String,
+    ) -> Result<String> {
+        let (now, id, status) = (books.now, entry.id(), entry.status);
+        let refuse = |remedy| Err(refusal(decision, entry, remedy));
+        match (decision, entry.kind, status) {
+            (Decision::Approve(edited), Kind::Draft, _) => {
+                return approve_draft(books, entry, edited.as_deref().map(redact).as_deref());
+            }
+            (Decision::Revise(text) | Decision::Answer(text), Kind::Draft, _) => {
+                self.revise_draft(books, entry, &redact(text))?;
+            }
+            (Decision::Revise(_) | Decision::Answer(_), Kind::Proposal, _) => {
                 return refuse(format!(
-                    "it was merged; if the fix did not hold, run `loops inbox reopen {id}`"
+                    "commit to its branch yourself, or reject it with a reason, which the next `loops evolve {}` reads",
+                    books.name
                 ));
             }
-            (Decision::Snooze(when), ..) => return self.snooze(entry, when, now),
-            (Decision::Approve, Kind::Finding, _)
-                if status == Status::Review
+            (Decision::Approve(_), Kind::Finding | Kind::Proposal, _)
+                if entry.kind == Kind::Proposal
+                    || status == Status::Review
                     || (status == Status::Snoozed && awake_status(entry) == Status::Review) =>
             {
                 return Err(problem(
@@ -157,22 +180,22 @@ impl Case<'_> {
                     format!("run `{}`", self.project.merge_command(entry)),
                 ));
             }
-            (Decision::Approve, Kind::Finding, _) => {
+            (Decision::Approve(_), Kind::Finding | Kind::Proposal, _) => {
                 entry.reopen(now, Voice::Person, "approved");
                 entry.approved = Some(now);
                 return Ok("approved: it is first in line".to_owned());
             }
-            (Decision::Approve, Kind::Question, _) if entry.key == FINISHED_KEY => {
+            (Decision::Approve(_), Kind::Question, _) if entry.key == FINISHED_KEY => {
                 books.state.paused =
                     Some(format!("finished: {}", text::one_line(&entry.body, 200)));
                 entry.turn(Status::Done, now, Voice::Person, "confirmed");
                 return Ok(format!("confirmed: {} is finished, and paused", books.name));
             }
-            (Decision::Approve, Kind::Alert, _) => {
+            (Decision::Approve(_), Kind::Alert, _) => {
                 entry.turn(Status::Done, now, Voice::Person, "acknowledged");
                 return Ok("acknowledged".to_owned());
             }
-            (Decision::Approve | Decision::Answer(_), Kind::Question, _) => {
+            (Decision::Approve(_) | Decision::Answer(_), Kind::Question, _) => {
                 let answer = if let Decision::Answer(answer) = decision {
                     redact(answer)
                 } else {
@@ -188,7 +211,7 @@ impl Case<'_> {
             (Decision::Revise(_), Kind::Question, _) => {
                 return refuse(format!("run `loops inbox answer {id} TEXT`"));
             }
-            (Decision::Revise(_) | Decision::Answer(_), Kind::Alert, _) => {
+            _ => {
                 return refuse(format!("run `loops inbox approve {id}` to close it"));
             }
         }
@@ -217,6 +240,33 @@ impl Case<'_> {
         Ok(effect)
     }
 
+    /// The draft gives way, and its finding goes back to the agent with the person's words.
+    fn revise_draft(&self, books: &mut Books, draft: &mut Entry, text: &str) -> Result<()> {
+        let (now, id) = (books.now, draft.id());
+        let finding = draft
+            .about
+            .as_ref()
+            .and_then(|about| books.entries.get_mut(about))
+            .filter(|_| self.has_agent);
+        let finding = finding.ok_or_else(|| {
+            problem(
+                format!("no agent can write {id} again"),
+                format!("run `loops inbox approve {id} --edit`"),
+            )
+        })?;
+        finding.reopen(
+            now,
+            Voice::Person,
+            &format!("write the draft `{}` again: {text}\n\nIt said:\n{}", draft.key, draft.body),
+        );
+        finding.batch = None;
+        draft.unseal_draft();
+        draft.verdict = Verdict::Stale;
+        draft.turn(Status::Review, now, Voice::Person, text);
+        self.want(books, draft);
+        Ok(())
+    }
+
     fn want(&self, books: &mut Books, entry: &Entry) {
         if self.has_agent {
             books.state.wanted = Some(format!("a person answered {}", entry.id()));
@@ -239,8 +289,62 @@ impl Case<'_> {
     }
 }
 
-fn status_phrase(status: Status) -> String {
-    format!("{} {status}", if status == Status::Open { "an" } else { "a" })
+fn reopen_draft(draft: &mut Entry, now: jiff::Timestamp) -> String {
+    draft.unseal_draft();
+    draft.turn(Status::Review, now, Voice::Person, "reopened");
+    "reopened; it is sent only if you approve it".to_owned()
+}
+
+fn approve_draft(books: &mut Books, draft: &mut Entry, edited: Option<&str>) -> Result<String> {
+    let (id, rev) = (
+        draft.id(),
+        draft
+            .about
+            .as_ref()
+            .and_then(|about| books.entries.get(about))
+            .map(|finding| finding.rev.clone()),
+    );
+    match edited.map(clean_body) {
+        Some(body) if body.is_empty() => {
+            return Err(problem(
+                "the text is empty, so nothing was approved",
+                "to drop the draft, reject it",
+            ));
+        }
+        Some(body) => {
+            (draft.body, draft.verdict, draft.rev) =
+                (body, Verdict::Unverified, rev.unwrap_or_default());
+        }
+        None if draft.verdict == Verdict::Stale || rev.is_some_and(|rev| rev != draft.rev) => {
+            return Err(problem(
+                format!("{id} is stale: what it answers has changed"),
+                format!("wait for a new draft, or run `loops inbox approve {id} --edit`"),
+            ));
+        }
+        None => {}
+    }
+    draft.seal_draft(true);
+    draft.turn(
+        Status::Approved,
+        books.now,
+        Voice::Person,
+        if edited.is_some() { "edited and approved" } else { "approved" },
+    );
+    books.state.wanted = Some(format!("a person approved {id}"));
+    Ok("approved: the next tick sends it".to_owned())
+}
+
+fn refusal(decision: &Decision, entry: &Entry, remedy: String) -> anyhow::Error {
+    problem(
+        format!(
+            "cannot {} {}: this {} is {}",
+            decision.verb(),
+            entry.id(),
+            entry.kind,
+            entry.status
+        ),
+        remedy,
+    )
 }
 
 /// Pauses with a reason, or resumes with `None`. Returns false if that changes nothing.

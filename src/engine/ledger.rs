@@ -81,6 +81,7 @@ impl Ledger {
     }
 
     pub fn store(&mut self, txn: &mut Txn) {
+        self.books.park_follow_ups();
         if self.keeps_overview {
             self.books.state.memory = overview::refresh(&self.books);
         }

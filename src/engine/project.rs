@@ -98,6 +98,14 @@ impl Project {
             .collect()
     }
 
+    /// Says which variables the loop still needs on this machine.
+    pub fn missing_needs(&self, contract: &Contract) -> Option<String> {
+        contract.needs.first()?;
+        super::variables::Variables::load(&self.repo, &self.trunk.config)
+            .unwrap_or_default()
+            .missing(&contract.needs)
+    }
+
     pub fn secrets(&self) -> Result<crate::policy::secrets::Secrets> {
         Ok(super::variables::Variables::load(&self.repo, &self.trunk.config)?
             .secrets(self.secret_variables().iter(), &[]))
@@ -210,6 +218,23 @@ impl Project {
                 format!("type more of the id: {}", some.join(", ")),
             )
         })
+    }
+
+    /// The revision that a finding's private text belongs to, and the text.
+    pub(super) fn private_note(&self, id: &EntryId) -> Option<(String, String)> {
+        let note = crate::git::read_note(self.home.private(id))?;
+        note.split_once('\n').map(|(rev, text)| (rev.to_owned(), text.to_owned()))
+    }
+
+    /// What this machine has of the private text of an entry, of what joined it, and of what it answers.
+    pub fn private_text(&self, entry: &Entry) -> Option<String> {
+        let members = entry.joined.iter().map(|key| EntryId::of(&entry.owner, entry.kind, key));
+        let notes = [entry.id()]
+            .into_iter()
+            .chain(members)
+            .chain(entry.about.clone())
+            .filter_map(|id| self.private_note(&id));
+        notes.map(|(_, text)| text).reduce(|all, text| format!("{all}\n\n{text}"))
     }
 
     /// Where a run writes what it is doing.

@@ -25,6 +25,8 @@ pub struct Review {
     /// Each evidence file, and where to open it.
     pub files: Vec<(String, String)>,
     pub merge_command: Option<String>,
+    /// For a draft, the private text that it answers, if this machine has it.
+    pub answers: Option<String>,
 }
 
 impl Project {
@@ -121,6 +123,7 @@ impl Project {
             && entry.verdict != Verdict::Failed;
         Ok(Review {
             lane: self.lane_dir(&entry),
+            answers: entry.draft.as_ref().and_then(|_| self.private_text(&entry)),
             report: entry
                 .evidence
                 .as_ref()

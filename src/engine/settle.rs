@@ -49,8 +49,16 @@ pub(super) fn settle(project: &Project, this: &Loop, books: &mut Books) -> Resul
             continue;
         }
         if was == Status::Snoozed && entry.until.is_some_and(|until| until <= now) {
-            let status = awake_status(entry);
-            books.turn(&id, status, "its snooze ended");
+            let (status, is_follow_up) = (awake_status(entry), entry.follow_up.take().is_some());
+            if let Some(listed) = entry.listed.as_mut().filter(|_| is_follow_up) {
+                // It is back because it was asked for, whether or not its source still lists it.
+                listed.complete = false;
+            }
+            books.turn(
+                &id,
+                status,
+                if is_follow_up { "its follow-up is due" } else { "its snooze ended" },
+            );
         }
         let Some(entry) = books.entries.get_mut(&id) else { continue };
         let (Some(lane), Some(branch)) = (entry.lane, entry.branch()) else { continue };
@@ -98,7 +106,11 @@ pub(super) fn awake_status(entry: &Entry) -> Status {
         && entry.evidence.is_some()
         && entry.verdict != Verdict::Failed
         && entry.attempts == 0;
-    if was_offered { Status::Review } else { Status::Open }
+    if was_offered || entry.kind == crate::model::entry::Kind::Draft {
+        Status::Review
+    } else {
+        Status::Open
+    }
 }
 
 /// Settles every loop outside a run, with no network. Returns what changed.

@@ -30,6 +30,8 @@ pub struct Setup<'a> {
     pub tests: Option<Tests>,
     files: BTreeMap<String, String>,
     pub added: Vec<LoopName>,
+    /// For each loop that needs an account, what to set.
+    pub needs: Vec<String>,
 }
 
 impl<'a> Setup<'a> {
@@ -51,6 +53,7 @@ impl<'a> Setup<'a> {
             trunk,
             files: BTreeMap::new(),
             added: Vec::new(),
+            needs: Vec::new(),
         };
         setup.trunk = setup.config()?.trunk.unwrap_or(setup.trunk);
         Ok(setup)
@@ -127,8 +130,11 @@ impl<'a> Setup<'a> {
         }
         if !was_there {
             let contract = self.content(&paths::contract(&name)).unwrap_or_default();
-            Contract::parse(&name, &contract, &self.config()?)
+            let contract = Contract::parse(&name, &contract, &self.config()?)
                 .map_err(|flaw| usage(flaw.cause, flaw.remedy))?;
+            let missing = super::variables::Variables::load(self.repo, &self.config()?)?
+                .missing(&contract.needs);
+            self.needs.extend(missing.map(|missing| format!("{name} stays paused until you {missing}, in the environment or in the file that `env_file` names in {}.", paths::CONFIG)));
             self.added.push(name);
         }
         Ok(())

@@ -119,11 +119,12 @@ impl Project {
         match self.load(folder)? {
             Err(flaw) => status.problem = Some(flaw.to_string()),
             Ok(this) => {
-                let table = timetable(&this.contract).filter(|_| state.paused.is_none());
+                status.paused = status.paused.or_else(|| self.missing_needs(&this.contract));
+                let table = timetable(&this.contract).filter(|_| status.paused.is_none());
                 status.next = table.and_then(|table| table.next(state.served, now));
                 status.is_overdue = !status.is_running
                     && table.is_some_and(|table| table.is_overdue(state.served, now));
-                status.is_due = is_due(&this.contract, &state, now);
+                status.is_due = status.paused.is_none() && is_due(&this.contract, &state, now);
                 status.spent_today = budget::today(&state, &this.contract.zone, now).0;
                 (status.schedule, status.zone) = (
                     this.contract.schedule.map(|schedule| schedule.to_string()),

@@ -28,6 +28,13 @@ pub fn timetable(contract: &Contract) -> Option<Timetable<'_>> {
     contract.schedule.as_ref().map(|schedule| Timetable { schedule, zone: &contract.zone })
 }
 
+/// A loop whose variables are not set stays paused. If it ran here before, they were lost, which a run then reports.
+fn is_ready(project: &Project, contract: &Contract, state: &State) -> bool {
+    runs_here(contract)
+        && ((state.served.is_some() && project.remote().is_none())
+            || project.missing_needs(contract).is_none())
+}
+
 pub fn runs_here(contract: &Contract) -> bool {
     let is_ci = std::env::var("CI")
         .is_ok_and(|value| !matches!(value.to_lowercase().as_str(), "" | "0" | "false"));
@@ -55,7 +62,7 @@ pub fn wake(project: Project, has_event: bool, is_dry: bool) -> Result<Project> 
     let is_any_due = || -> Result<bool> {
         let view = project.journal.view()?;
         let is_due = |this: super::project::Loop| {
-            runs_here(&this.contract)
+            is_ready(&project, &this.contract, &State::default())
                 && view.stored_state(this.name()).is_ok_and(|state| {
                     is_due(&this.contract, &state.unwrap_or_default(), view.now())
                 })
@@ -129,8 +136,8 @@ pub fn tick(
             let report =
                 RunReport::failure(folder.name.as_str(), "a review asks for changes".to_owned());
             tell(RunReport { outcome: Outcome::Ok, agents: this.contract.presets(), ..report });
-        } else if runs_here(&this.contract)
-            && (event.is_some() || is_due(&this.contract, &state, view.now()))
+        } else if (event.is_some() || is_due(&this.contract, &state, view.now()))
+            && is_ready(project, &this.contract, &state)
         {
             let trigger = event.map_or(Trigger::Schedule, Trigger::Event);
             let ended = run::run(project, &this, trigger, request, watcher);

@@ -77,6 +77,14 @@ impl Variables {
         }
     }
 
+    /// "set A, and B or C" for those of `needs` that are not set.
+    pub fn missing(&self, needs: &[String]) -> Option<String> {
+        let unmet =
+            needs.iter().filter(|need| need.split('|').all(|name| self.get(name.trim()).is_none()));
+        let unmet: Vec<_> = unmet.map(|need| need.replace('|', " or ")).collect();
+        (!unmet.is_empty()).then(|| format!("set {}", unmet.join(", and ")))
+    }
+
     pub fn pass_session(&self, env: &mut Env) {
         self.pass(env, SESSION);
     }

@@ -18,6 +18,23 @@ pub struct FileDiff {
     pub is_binary: bool,
 }
 
+/// Aligning two files takes quadratic time, and no deadline covers it.
+const MOST_ALIGNED_LINES: usize = 10_000;
+
+/// The lines that `text` has more often than `other`, in order.
+fn surplus(text: &str, other: &str) -> Vec<String> {
+    let mut unmatched = std::collections::HashMap::<_, isize>::new();
+    for line in other.split_inclusive('\n') {
+        *unmatched.entry(line).or_default() += 1;
+    }
+    let lines = text.split_inclusive('\n').filter(|line| {
+        let left = unmatched.entry(*line).or_default();
+        *left -= 1;
+        *left < 0
+    });
+    lines.map(String::from).collect()
+}
+
 impl Repo {
     /// The content of a file or the target of a link, with line ends as they are.
     pub(super) fn content(&self, item: Option<Item>) -> Result<String> {
@@ -49,7 +66,9 @@ impl Repo {
         let (old, new) = (self.content(delta.old)?, self.content(delta.new)?);
         let is_binary = old.contains('\0') || new.contains('\0');
         let (mut added, mut removed) = (Vec::new(), Vec::new());
-        if !is_binary {
+        if !is_binary && old.lines().count() + new.lines().count() > MOST_ALIGNED_LINES {
+            (added, removed) = (surplus(&new, &old), surplus(&old, &new));
+        } else if !is_binary {
             let patch = diffy::create_patch(&old, &new);
             for line in patch.hunks().iter().flat_map(diffy::Hunk::lines) {
                 match line {

@@ -117,9 +117,22 @@ pub fn replace_file(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
 /// Removes a file, a link or a folder, if there is one.
 pub fn remove_path(path: &Path) -> Result<()> {
     match std::fs::symlink_metadata(path) {
-        Ok(found) if found.is_dir() => Ok(fs_err::remove_dir_all(path)?),
+        Ok(found) if found.is_dir() => Ok(fs_err::remove_dir_all(path).or_else(|_| {
+            open_folders(path);
+            fs_err::remove_dir_all(path)
+        })?),
         Ok(_) => Ok(fs_err::remove_file(path)?),
         Err(_) => Ok(()),
+    }
+}
+
+/// Tests and builds leave read-only folders, which only root can empty as they are.
+fn open_folders(path: &Path) {
+    if std::fs::symlink_metadata(path).is_ok_and(|found| found.is_dir()) {
+        let _ = rustix::fs::chmod(path, rustix::fs::Mode::RWXU);
+        for entry in std::fs::read_dir(path).into_iter().flatten().flatten() {
+            open_folders(&entry.path());
+        }
     }
 }
 

@@ -17,6 +17,9 @@ use crate::model::{ids::EntryId, paths};
 pub const LANE: &str = "loops-lane-";
 pub const BENCH: &str = "loops-bench-";
 
+/// A pipe in place of a `.gitignore` makes git wait for ever.
+const LISTING_PATIENCE: std::time::Duration = std::time::Duration::from_mins(1);
+
 const OWNER: &str = "loops-owner";
 /// Present while a sandboxed command may be replacing the worktree's `.git` file.
 const EXPOSED: &str = "loops-exposed";
@@ -134,6 +137,7 @@ impl Worktree {
     fn paths(&self, args: &[&str]) -> Result<Vec<String>> {
         Ok(self
             .git(args)
+            .within(LISTING_PATIENCE)
             .text()?
             .split('\0')
             .filter(|path| !path.is_empty())
@@ -332,18 +336,26 @@ impl Worktree {
         ])
     }
 
+    /// Whether a folder has taken this file's place, or a link that of its folder.
+    fn is_displaced(&self, path: &str) -> bool {
+        let file = self.dir.join(path);
+        (file.is_dir() && !file.is_symlink() && !file.join(".git").exists())
+            || path.match_indices('/').any(|(at, _)| self.dir.join(&path[..at]).is_symlink())
+    }
+
     /// Stages the work and returns its tree.
     pub fn snapshot(&self) -> Result<ObjectId> {
-        let files: String = self
-            .unstaged()?
-            .iter()
-            .filter(|path| !path.ends_with('/'))
-            .flat_map(|path| [path, "\0"])
-            .collect();
-        if !files.is_empty() {
-            self.git(&["update-index", "--add", "--remove", "--replace", "-z", "--stdin"])
-                .stdin(files)
-                .text()?;
+        let mut paths = self.unstaged()?;
+        paths.retain(|path| !path.ends_with('/'));
+        let (displaced, rest): (Vec<_>, Vec<_>) =
+            paths.iter().partition(|path| self.is_displaced(path));
+        for (paths, how) in [(displaced, "--force-remove"), (rest, "--remove")] {
+            let list: String = paths.iter().flat_map(|path| [path, "\0"]).collect();
+            if !list.is_empty() {
+                self.git(&["update-index", "--add", how, "--replace", "-z", "--stdin"])
+                    .stdin(list)
+                    .text()?;
+            }
         }
         Ok(self.git(&["write-tree"]).text()?.parse()?)
     }

@@ -33,6 +33,8 @@ pub struct Config {
     pub daily_cost: Option<Money>,
     pub agents: BTreeMap<String, AgentSpec>,
     pub prices: BTreeMap<String, Price>,
+    /// Lets a loop with actions share its journal through a public repository.
+    pub allow_public: bool,
     pub forge: ForgeSettings,
     pub notify: NotifySettings,
     pub env: Vec<String>,

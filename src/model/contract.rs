@@ -1,8 +1,11 @@
 //! `.loops/<name>/loop.md`: a loop's settings and its brief.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 
 use super::{
+    action::Action,
     agent::{Agent, AgentSpec},
     check::Check,
     config::Config,
@@ -84,6 +87,9 @@ struct Keys {
     runs_on: Option<Place>,
     agent: Option<AgentSpec>,
     batch: bool,
+    changes: Option<bool>,
+    needs: Vec<String>,
+    actions: BTreeMap<String, Action>,
     until: Option<String>,
     watch: Option<Watch>,
     env: Vec<String>,
@@ -108,6 +114,11 @@ pub struct Contract {
     pub orchestrator: Option<Judge>,
     pub verifier: Option<Judge>,
     pub batch: bool,
+    /// False for a loop that changes no code, and so needs no lane.
+    pub changes: bool,
+    /// Variables without which it stays paused; `A|B` takes either.
+    pub needs: Vec<String>,
+    pub actions: BTreeMap<String, Action>,
     pub until: Option<String>,
     pub watch: Watch,
     pub env: Vec<String>,
@@ -159,7 +170,7 @@ impl Contract {
             keys.verify.iter().any(|check| check.run == line.run && check.reading.is_none())
         };
         let finish_line = finish_line.filter(|line| !is_repeated(line));
-        Ok(Self {
+        let contract = Self {
             name: name.clone(),
             executor: keys.agent.as_ref().map(|spec| resolve("agent", Some(spec))).transpose()?,
             orchestrator: judge("[orchestrator", keys.orchestrator)?,
@@ -169,6 +180,9 @@ impl Contract {
             on: keys.on,
             runs_on: keys.runs_on,
             batch: keys.batch,
+            changes: keys.changes.unwrap_or(true),
+            needs: keys.needs,
+            actions: keys.actions,
             until: keys.until,
             watch: keys.watch.unwrap_or(config.watch),
             env: [config.env.clone(), keys.env].concat(),
@@ -178,11 +192,36 @@ impl Contract {
             checks: finish_line.into_iter().chain(keys.verify).collect(),
             body: body.to_owned(),
             limits: [keys.limits, config.limits],
-        })
+        };
+        contract.check_actions(document).map(|()| contract)
+    }
+
+    fn check_actions(&self, document: Document) -> Result<(), Box<Flaw>> {
+        for action in self.actions.values() {
+            if !action.auto.is_empty() && action.check.is_none() && self.verifier.is_none() {
+                return Err(document.flaw_at(
+                    "auto",
+                    "the agent names the tier, so `auto` alone would let it send anything",
+                    "add a `check` to the action, or a [verifier]",
+                ));
+            }
+            let mut given = self.env.iter().chain(self.agents().flat_map(|agent| &agent.env));
+            if let Some(name) = given.find(|name| action.env.contains(name)) {
+                return Err(document.flaw_at(
+                    "env",
+                    format!("{name} is an action's credential, and agents would get it too"),
+                    "give agents a read-only one under another name",
+                ));
+            }
+        }
+        Ok(())
     }
 
     pub fn limits(&self, flags: StatedLimits) -> Limits {
-        Limits::from_layers(&[flags, self.limits[0], self.limits[1]])
+        /// With no lanes to wait for, this bounds the entries that one run takes on.
+        const MOST_WITHOUT_LANES: usize = 25;
+        let limits = Limits::from_layers(&[flags, self.limits[0], self.limits[1]]);
+        if self.changes { limits } else { Limits { max_lanes: MOST_WITHOUT_LANES, ..limits } }
     }
 
     /// The memory that the loop starts with.
@@ -208,6 +247,7 @@ impl Contract {
         self.env
             .iter()
             .chain(self.sources.iter().flat_map(|source| &source.env))
+            .chain(self.actions.values().flat_map(|action| &action.env))
             .chain(self.agents().flat_map(|agent| &agent.env))
     }
 
@@ -218,7 +258,11 @@ impl Contract {
             .filter(|word| !sections.iter().any(|section| section.is(&word.to_lowercase())));
         let mut warnings: Vec<_> =
             missing.map(|word| format!("there is no {word} heading")).collect();
-        if self.executor.is_some() && self.checks.is_empty() && self.verifier.is_none() {
+        if self.changes
+            && self.executor.is_some()
+            && self.checks.is_empty()
+            && self.verifier.is_none()
+        {
             warnings.push(
                 "with no [[verify]] and no [verifier], its changes arrive unverified".to_owned(),
             );

@@ -159,6 +159,9 @@ impl<'a> Document<'a> {
 /// Parts a parser's message into cause and remedy.
 fn explain(message: &str) -> (String, String) {
     let Some((cause, expected)) = message.split_once(", expected ") else {
+        if let Some(key) = message.strip_prefix("missing field ") {
+            return (format!("{key} is missing"), "add it to this table".to_owned());
+        }
         return match message.split_once("; ") {
             Some((cause, remedy)) => (cause.to_owned(), remedy.to_owned()),
             None => (

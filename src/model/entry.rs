@@ -27,7 +27,9 @@ const MOST_BODY_BYTES: usize = 256 << 10;
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     Finding,
+    Draft,
     Question,
+    Proposal,
     Alert,
 }
 
@@ -38,6 +40,9 @@ pub enum Status {
     Review,
     Blocked,
     Snoozed,
+    /// A draft that the next run sends.
+    Approved,
+    Sending,
     Watching,
     Done,
     Rejected,
@@ -104,6 +109,9 @@ pub struct Listed {
     /// The source has text for the agent that is not in the journal.
     #[serde(default, skip_serializing_if = "is_default")]
     pub private: bool,
+    /// Where to ask for that text again: the cursor and the time that the source had been given.
+    pub cursor: Option<String>,
+    pub since: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -131,6 +139,8 @@ pub struct Entry {
     pub approved: Option<Timestamp>,
     /// When a snooze ends.
     pub until: Option<Timestamp>,
+    /// When an agent wants it back.
+    pub follow_up: Option<Timestamp>,
     pub merged: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub attempts: u32,
@@ -139,7 +149,7 @@ pub struct Entry {
     pub joined: Vec<String>,
     /// The batch that took it in. It is kept only so that its key is known.
     pub batch: Option<EntryId>,
-    /// For a question, the entry that waits for the answer.
+    /// For a question, the entry that waits for the answer; for a draft, the finding that it answers.
     pub about: Option<EntryId>,
     /// Reasons for a closer look.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -154,6 +164,7 @@ pub struct Entry {
     pub summary: Option<String>,
     #[serde(default, skip_serializing_if = "Cost::is_free")]
     pub cost: Cost,
+    pub draft: Option<super::action::Draft>,
     pub listed: Option<Listed>,
     pub lane: Option<Lane>,
     pub offer: Option<Offer>,
@@ -217,6 +228,8 @@ impl Entry {
             offer: None,
             summary: None,
             cost: Cost::FREE,
+            draft: None,
+            follow_up: None,
             listed: None,
             lane: None,
             evidence: None,
@@ -274,7 +287,7 @@ impl Entry {
         if let Some(offer) = &mut self.offer {
             offer.is_current = false;
         }
-        self.attempts = 0;
+        (self.attempts, self.follow_up) = (0, None);
         self.turn(Status::Open, now, voice, why);
     }
 

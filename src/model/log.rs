@@ -43,6 +43,7 @@ pub enum Role {
     Executor,
     Verify,
     Verifier,
+    Action,
 }
 
 /// How the executor's work on one entry ended.
@@ -98,7 +99,7 @@ impl Facts {
 
     /// Every call of an agent is charged to its role, even a free one.
     pub fn woke_agent(&self) -> bool {
-        self.costs.keys().any(|role| !matches!(role, Role::Discover | Role::Verify))
+        self.costs.keys().any(|role| !matches!(role, Role::Discover | Role::Verify | Role::Action))
     }
 }
 

@@ -1,5 +1,6 @@
 //! What `loops` stores, and its Markdown. Nothing here does I/O.
 
+pub mod action;
 pub mod agent;
 pub mod check;
 pub mod config;
@@ -20,6 +21,7 @@ pub mod notify;
 pub mod paths;
 pub mod report;
 pub mod schedule;
+pub mod signal;
 pub mod source;
 pub mod span;
 pub mod state;

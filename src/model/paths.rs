@@ -6,6 +6,7 @@ pub const ROOT: &str = ".loops";
 pub const CONFIG: &str = ".loops/config.toml";
 pub const STATE: &str = ".loops/state";
 pub const INBOX: &str = ".loops/inbox";
+pub const SIGNALS: &str = ".loops/signals";
 pub const ARCHIVE: &str = ".loops/inbox/archive";
 pub const JOURNAL_FOLDERS: [&str; 5] = ["evidence", "inbox", "logs", "signals", "state"];
 pub const JOURNAL_BRANCH: &str = "loops/journal";

@@ -60,6 +60,21 @@ pub enum Report {
     },
     /// Ask a person
     Question(Filing),
+    /// Note a gap in the product; a known key raises its count
+    Signal(Filing),
+    /// Write a message for one of the loop's actions to send
+    Draft {
+        #[command(flatten)]
+        filing: Filing,
+        /// [default: the loop's only action]
+        #[arg(long)]
+        action: Option<String>,
+        /// Which tiers go out unattended is the contract's to say
+        #[arg(long)]
+        tier: Option<String>,
+    },
+    /// Bring a finding back after a time, such as 3d, or on a date
+    FollowUp { key: String, when: String },
     /// Work on this finding next
     Pick {
         key: String,
@@ -114,11 +129,24 @@ impl Report {
             {
                 Err(format!("the {role} role does not choose work"))
             }
+            Self::Draft { .. }
+                if !matches!(role, Role::Executor | Role::Orchestrator | Role::Discover) =>
+            {
+                Err(format!("the {role} role writes no drafts"))
+            }
+            Self::Draft { filing, .. } => {
+                filled("key", filing.key()).and(filled("body", &filing.body))
+            }
+            Self::FollowUp { key, when } => filled("key", key).and(
+                super::schedule::Zone::UTC.moment(when, jiff::Timestamp::UNIX_EPOCH).map(drop),
+            ),
             Self::Metric { value, .. } if !value.is_finite() => {
                 Err(format!("{value} is not a number"))
             }
             Self::Metric { name, .. } => filled("name", name),
-            Self::Finding { filing, .. } | Self::Question(filing) => filled("key", filing.key()),
+            Self::Finding { filing, .. } | Self::Question(filing) | Self::Signal(filing) => {
+                filled("key", filing.key())
+            }
             Self::Dismiss { reason, .. } => filled("reason", reason),
             Self::Summary { text }
             | Self::Flag { text }

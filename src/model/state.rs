@@ -78,6 +78,9 @@ pub struct State {
     /// What recent runs with an agent were charged, or have reserved.
     #[serde(skip_serializing_if = "is_default")]
     pub spent: BTreeMap<RunId, Money>,
+    /// By action.
+    #[serde(skip_serializing_if = "is_default")]
+    pub sent: BTreeMap<String, super::action::Sent>,
     #[serde(skip)]
     pub memory: String,
 }

@@ -85,6 +85,23 @@ impl Books {
         self.entries.insert(entry.id(), entry);
     }
 
+    /// A finding that an agent wants back sleeps until then, instead of closing.
+    pub fn park_follow_ups(&mut self) {
+        for entry in self.entries.values_mut().filter(|entry| entry.status == Status::Done) {
+            let Some(when) = entry.follow_up else { continue };
+            entry.merged = None;
+            entry.drop_lane();
+            entry.turn(
+                Status::Snoozed,
+                self.now,
+                Voice::Loops,
+                &format!("it comes back on {when}"),
+            );
+            (entry.until, entry.attempts, entry.batch) = (Some(when), 0, None);
+            self.notes.push(format!("{} comes back on {when}", entry.label()));
+        }
+    }
+
     /// Moves an entry to `status`, and notes why.
     pub fn turn(&mut self, id: &EntryId, status: Status, why: &str) {
         if let Some(entry) = self.entries.get_mut(id) {

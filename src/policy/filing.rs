@@ -23,6 +23,8 @@ pub struct Haul {
     pub join: bool,
     pub top: Option<usize>,
     pub nature: Nature,
+    /// The cursor and the time that the source was given.
+    pub window: (Option<String>, Option<jiff::Timestamp>),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -177,6 +179,9 @@ impl Filing<'_> {
         match entry.status {
             Status::Done | Status::Rejected if is_anew => Some("its source lists it anew"),
             Status::Done if has_new_rev => Some("it has a new revision"),
+            Status::Snoozed if has_new_rev && entry.follow_up.is_some() => {
+                Some("it has a new revision")
+            }
             Status::Watching if self.is_current => {
                 let grace_ends = self.watch.grace.after(entry.merged.unwrap_or(books.now));
                 let is_back = (candidate.haul.complete && candidate.haul.nature != Nature::Forge)
@@ -304,6 +309,13 @@ fn refresh(
     if follows[2] {
         entry.priority = *priority;
     }
+    let (cursor, since) = match &entry.listed {
+        _ if finding.private.is_none() => (None, None),
+        Some(listed) if listed.private && entry.rev == finding.rev => {
+            (listed.cursor.clone(), listed.since)
+        }
+        _ => haul.window.clone(),
+    };
     (entry.url, entry.rev, entry.joined) =
         (finding.url.clone(), finding.rev.clone(), joined.clone());
     entry.closes.clone_from(closes);
@@ -313,6 +325,8 @@ fn refresh(
         complete: haul.complete,
         gone: false,
         private: finding.private.is_some(),
+        cursor,
+        since,
     });
 }
 

@@ -2,6 +2,7 @@
 
 pub mod books;
 pub mod budget;
+pub mod drafts;
 pub mod excerpt;
 pub mod fence;
 pub mod figures;
@@ -9,6 +10,7 @@ pub mod filing;
 pub mod forecast;
 pub mod merge;
 pub mod overview;
+pub mod privacy;
 pub mod schedule;
 pub mod secrets;
 pub mod verdict;

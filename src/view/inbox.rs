@@ -39,6 +39,9 @@ fn standing(entry: &Entry) -> String {
                 if entry.flags.is_empty() { String::new() } else { paint(CAUTION, ", flagged") }
             )
         }
+        (Kind::Draft | Kind::Proposal, Status::Review) => {
+            format!("{}, {}", paint(CAUTION, entry.kind), verdict(entry.verdict))
+        }
         (Kind::Finding, Status::Blocked) => paint(CAUTION, Status::Blocked),
         (Kind::Finding, status) => status.to_string(),
         (kind, Status::Open) => paint(CAUTION, kind),
@@ -177,6 +180,7 @@ fn diffstat(review: &Review) -> Vec<String> {
 pub fn show(review: &Review) -> String {
     let (entry, id) = (&review.entry, review.entry.id());
     let one = |value: Option<String>| Vec::from_iter(value.map(|value| text::printable(&value)));
+    let whole = |text: &str| text::printable(text).lines().map(String::from).collect::<Vec<_>>();
     let verdict = entry.evidence.as_ref().map(|evidence| {
         let remedy = if entry.verdict == Verdict::Stale {
             format!("; the lane or the contract has moved, so run `loops verify {id}`")
@@ -207,7 +211,22 @@ pub fn show(review: &Review) -> String {
         ("reason", one(entry.reason.clone())),
         ("key", one(Some(entry.key.clone()).filter(|key| *key != entry.title))),
         ("url", one(entry.url.clone())),
-        ("details", details(entry)),
+        (
+            "answers",
+            review.answers.iter().flat_map(|text| whole(&text::abridge(text, 3000))).collect(),
+        ),
+        // What a person approves is shown whole.
+        if entry.draft.is_some() || entry.kind == Kind::Proposal {
+            ("text", whole(&entry.body))
+        } else {
+            ("details", details(entry))
+        },
+        (
+            "action",
+            one(entry.draft.as_ref().map(|draft| {
+                format!("{}, tier {}", draft.action, draft.tier.as_deref().unwrap_or("none"))
+            })),
+        ),
         ("summary", one(entry.summary.as_ref().map(|summary| text::one_line(summary, 600)))),
         ("verdict", Vec::from_iter(verdict)),
         ("flags", entry.flags.iter().map(|flag| paint(CAUTION, flag)).collect()),
@@ -218,6 +237,11 @@ pub fn show(review: &Review) -> String {
         ("branch", one(entry.branch())),
         ("lane", one(review.lane.as_ref().map(|lane| lane.display().to_string()))),
         ("history", history.collect()),
+        (
+            "send",
+            one((entry.draft.is_some() && entry.status.is_active())
+                .then(|| format!("loops inbox approve {id} [--edit]"))),
+        ),
         ("merge", review.merge_command.iter().map(|command| paint(BOLD, command)).collect()),
     ];
     let rows = sections.into_iter().flat_map(|(label, lines)| {

@@ -65,6 +65,9 @@ pub fn status(status: &LoopStatus) -> String {
         (
             "why",
             status.paused.as_ref().map(|why| {
+                if why.starts_with("set ") {
+                    return format!("{why}; it then starts by itself");
+                }
                 format!("{}; `loops resume {}` starts it again", text::printable(why), status.name)
             }),
         ),

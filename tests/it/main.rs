@@ -2,6 +2,7 @@
 //!
 //! Those marked `ignore` need outside tools; `.ci/run` installs the tools and runs them.
 
+mod drafts;
 mod guards;
 mod heartbeat;
 mod insight;

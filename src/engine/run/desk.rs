@@ -127,16 +127,15 @@ impl Run<'_> {
         Ok(dir)
     }
 
+    /// Whether this machine has the private text of the entry's current revision.
+    pub(super) fn has_private(&self, entry: &Entry) -> bool {
+        self.project
+            .private_note(&entry.id())
+            .is_some_and(|(rev, _)| rev == entry.rev.clone().unwrap_or_default())
+    }
+
     pub(super) fn private_text(&self, entry: &Entry) -> Option<String> {
-        let members = entry
-            .joined
-            .iter()
-            .map(|key| crate::model::ids::EntryId::of(&entry.owner, entry.kind, key));
-        let texts = [entry.id()]
-            .into_iter()
-            .chain(members)
-            .filter_map(|id| read_note(self.project.home.private(&id)));
-        texts.reduce(|all, text| format!("{all}\n\n{text}"))
+        self.project.private_text(entry)
     }
 
     /// A fresh desk for one command in `workdir`.
@@ -166,6 +165,10 @@ impl Run<'_> {
             .set("LOOPS_REPORTS", dir.join("reports"))
             // Python trusts bytecode of the same size and second, which a quick switch of commits defeats.
             .set("PYTHONDONTWRITEBYTECODE", "1");
+        env.set(
+            "LOOPS_ACTIONS",
+            self.contract.actions.keys().cloned().collect::<Vec<_>>().join("\n"),
+        );
         if let Trigger::Event(event) = self.trigger {
             fs_err::write(dir.join("event"), &event.payload)?;
             env.set("LOOPS_EVENT", dir.join("event"));
@@ -177,6 +180,10 @@ impl Run<'_> {
                 entry.body.as_str().into(),
                 self.private_text(entry).into(),
             );
+            // A script should not have to know which fields are a draft's own.
+            for (name, value) in json["draft"].as_object().cloned().unwrap_or_default() {
+                json[name] = value;
+            }
             fs_err::write(dir.join("entry.json"), format!("{json:#}\n"))?;
             env.set("LOOPS_KEY", &entry.key).set("LOOPS_ENTRY", dir.join("entry.json"));
         }
@@ -197,7 +204,9 @@ impl Run<'_> {
                 }
                 writable.push(path);
             }
-            writable.extend((role != Role::Orchestrator).then(|| workdir.to_owned()));
+            let only_reads =
+                role == Role::Orchestrator || (role == Role::Executor && !self.contract.changes);
+            writable.extend((!only_reads).then(|| workdir.to_owned()));
             let mut sandbox = Sandbox::new(writable);
             sandbox
                 .hidden

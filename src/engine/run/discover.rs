@@ -13,13 +13,14 @@ use crate::{
     exec::{Ending, Output},
     git::{commits::Follow, remove_path, replace_file, worktree::Worktree},
     model::{
-        entry::{Kind, clean_key},
+        entry::{Kind, Listed, clean_key},
         finding::{self, Finding, Listing},
         ids::{CommitId, EntryId},
         junit,
         log::{Outcome, Role},
         money::Cost,
         source::{InnerPath, Origin, Reading, Source},
+        state::{Cursor, State},
         text,
     },
     policy::{
@@ -115,6 +116,10 @@ impl Run<'_> {
                 priority: source.priority,
                 complete: source.complete,
                 join: source.join,
+                window: (
+                    self.found.cursor(&self.contract.sources, position).map(String::from),
+                    self.found.since,
+                ),
                 top: source.top.map(|top| top.get() as usize),
                 nature: match source.origin {
                     Origin::Command { reading: Some(_), .. } => Nature::Runner,
@@ -139,6 +144,32 @@ impl Run<'_> {
             }
         }
         discovery
+    }
+
+    /// Asks a source what it was asked when it listed an entry, for the private text alone.
+    pub(super) fn ask_again(&mut self, listed: &Listed) -> Result<()> {
+        let sources = &self.contract.sources;
+        let Some(position) =
+            sources.iter().position(|source| source.fingerprint() == listed.source)
+        else {
+            return Ok(());
+        };
+        let cursor =
+            listed.cursor.clone().map(|value| (listed.source.clone(), Cursor { position, value }));
+        let then = State {
+            since: listed.since,
+            cursors: cursor.into_iter().collect(),
+            ..State::default()
+        };
+        let now = (
+            std::mem::replace(&mut self.found, then),
+            std::mem::take(&mut self.privacy),
+            self.reports.len(),
+        );
+        let asked = self.ask(&sources[position], position, &mut false);
+        (self.found, self.privacy) = (now.0, now.1);
+        self.reports.truncate(now.2);
+        asked.map(drop)
     }
 
     fn or_note<T>(&self, result: Result<T>, label: &str, discovery: &mut Discovery) -> Option<T> {
@@ -204,7 +235,10 @@ impl Run<'_> {
                         Kind::Finding,
                         &clean_key(&finding.key),
                     )),
-                    private,
+                    format!(
+                        "{}\n{private}",
+                        text::one_line(finding.rev.as_deref().unwrap_or_default(), 2000)
+                    ),
                 )?;
             }
         }

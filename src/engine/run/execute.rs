@@ -84,6 +84,7 @@ impl Run<'_> {
             memory: &self.memory,
             log: &log,
             decided: &decided,
+            signals: &txn.signals()?,
         }))
     }
 
@@ -121,9 +122,9 @@ impl Run<'_> {
 
     fn iterate(&mut self, view: &Txn, work: &mut Work) -> Result<End> {
         let Some(agent) = &self.contract.executor else { return Ok(End::NothingToChange) };
-        let private = self.private_text(&work.entry);
-        if private.is_none() && work.entry.listed.as_ref().is_some_and(|listed| listed.private) {
-            return Err(blocked("its private text is not on this machine".to_owned()));
+        let private = self.private_for(&work.entry)?;
+        if !self.contract.changes {
+            return self.attend(view, agent, work, private.as_deref());
         }
         self.enter(format!("open a lane for {}", work.entry.label()));
         let (lane, record) = self.open_lane(&work.entry)?;

@@ -207,8 +207,12 @@ impl Run<'_> {
         worktree.furnish(|| {
             self.copy_files(worktree)?;
             let Some(setup) = &settings.setup else { return Ok(()) };
-            let output =
-                self.shell(setup, &self.desk(role, trust, &worktree.dir, None)?, worktree)?;
+            let mut desk = self.desk(role, trust, &worktree.dir, None)?;
+            // Also where the role itself may only read.
+            if let Some(sandbox) = &mut desk.sandbox {
+                sandbox.writable.push(worktree.dir.clone());
+            }
+            let output = self.shell(setup, &desk, worktree)?;
             if !output.ending.is_success() {
                 let words =
                     text::one_line(&text::abridge(&self.scrub(&printed(&output)), 400), 500);

@@ -4,9 +4,12 @@
 //! discover -> settle, file, plan -> [orchestrator] -> lane -> executor -> fence -> verify -> record
 //! ```
 
+mod attend;
 mod call;
+mod correspondence;
 mod desk;
 mod discover;
+mod dispatch;
 mod evidence;
 mod execute;
 mod inspect;
@@ -160,6 +163,8 @@ struct Run<'a> {
     dir: PathBuf,
     variables: Variables,
     secrets: Secrets,
+    /// The private text of the entries that agents were given.
+    privacy: crate::policy::privacy::Privacy,
     /// Logins that agents were given, which must stay out of the journal too.
     logins: Vec<(String, String)>,
     /// The state as the run found it.
@@ -196,6 +201,12 @@ pub fn run(
     watcher: &dyn Watcher,
 ) -> Result<Vec<RunReport>> {
     let name = this.name();
+    if let Some(missing) = project.missing_needs(&this.contract) {
+        return Err(problem(
+            format!("{name} is paused: {missing}"),
+            "export it, or put it in the file that `env_file` names in .loops/config.toml",
+        ));
+    }
     if project.trunk.is_unpublished && !request.is_local {
         let cause = format!(
             "with a remote, rules come from its {}, which has no .loops folder yet",
@@ -277,6 +288,7 @@ impl<'a> Run<'a> {
             dir: project.home.run(this.name(), &id),
             variables: Variables::load(&project.repo, &project.trunk.config)?,
             secrets: Secrets::default(),
+            privacy: crate::policy::privacy::Privacy::default(),
             logins: Vec::new(),
             memory: found.memory.clone(),
             recorded_memory: found.memory.clone(),
@@ -309,6 +321,7 @@ impl<'a> Run<'a> {
                     self.results.push(Halt::of(&error));
                     None
                 });
+                let last = self.dispatch(last)?;
                 // Another machine can offer a lane only once the journal says that it is finished.
                 let last = match last {
                     Some(work) if self.shares() => {
@@ -341,6 +354,25 @@ impl<'a> Run<'a> {
             }
         }
         Ok(last)
+    }
+
+    /// Vets and sends drafts, once the journal has them. Returns the work that it has yet to hear of.
+    fn dispatch(&mut self, last: Option<execute::Work>) -> Result<Option<execute::Work>> {
+        if self.contract.actions.is_empty() || self.request.is_local {
+            return Ok(last);
+        }
+        match last {
+            Some(work) => self.record_work(work)?,
+            None => self.update(|run, txn, mut ledger, _| {
+                run.commit(txn, &mut ledger, "take in reports", None)
+            })?,
+        }
+        for stage in [Self::vet_drafts, Self::send_drafts] {
+            if let Err(error) = stage(self) {
+                self.results.push(Halt::of(&error));
+            }
+        }
+        Ok(None)
     }
 
     /// Whether what the run does goes to a remote.
@@ -426,7 +458,7 @@ impl<'a> Run<'a> {
         if clean.contains('/') {
             clean = self.project.home.without_paths(&self.project.repo, &clean);
         }
-        clean
+        self.privacy.redact(clean)
     }
 
     fn charge(&mut self, role: Role, cost: Cost) {

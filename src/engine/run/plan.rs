@@ -106,12 +106,16 @@ impl Run<'_> {
         settle(self.project, self.this, &mut ledger.books)?;
         self.file(txn, &mut ledger, discovery)?;
         self.hear_reports(txn, &mut ledger)?;
+        ledger.fetch(txn, ledger.books.answered_findings())?;
+        ledger.books.recheck_drafts();
         let books = &mut ledger.books;
         let (line, may_start) = (
             books.next_in_line(self.limits.max_lanes),
             self.results.is_empty() && !discovery.is_finished,
         );
-        if self.contract.executor.is_none() && self.contract.orchestrator.is_none() {
+        let has_agents = self.contract.executor.is_some() || self.contract.orchestrator.is_some();
+        let has_mail = may_start && !self.contract.actions.is_empty() && self.has_mail(books);
+        if !has_agents && self.contract.changes {
             let imagined: Vec<_> = line.iter().map(|id| (id.clone(), self.fresh_lane())).collect();
             // With a remote, a lane's worktree may be in another clone.
             let is_homeless = |id: &EntryId| {
@@ -135,12 +139,14 @@ impl Run<'_> {
                 }
                 Some(lanes) => give_lanes(books, lanes),
             }
-        } else if may_start {
+        }
+        if may_start {
+            let line = if has_agents { line } else { Vec::new() };
             let resumed =
                 if self.contract.executor.is_some() { books.resumable() } else { Vec::new() };
             let orchestrate = self.contract.orchestrator.is_some() && !line.is_empty();
             let picks = if orchestrate { resumed } else { [resumed, line].concat() };
-            if orchestrate || !picks.is_empty() {
+            if orchestrate || !picks.is_empty() || (has_mail && self.contract.verifier.is_some()) {
                 match self
                     .allowance_for(txn, books)?
                     .and_then(|allowance| self.ready_to_start(allowance))
@@ -152,6 +158,16 @@ impl Run<'_> {
                     }
                     Err(halt) => self.results.push(halt),
                 }
+            }
+            // Sending costs nothing, so no budget holds it back.
+            let is_free_to_send = books.state.lease.is_none()
+                && self.results.iter().all(|result| result.0.is_success());
+            if has_mail
+                && is_free_to_send
+                && (self.contract.verifier.is_none() || !books.drafts(Status::Approved).is_empty())
+            {
+                let nothing = Allowance { money: Money::ZERO, limit: "daily_cost" };
+                return self.take_lease(txn, ledger, nothing, &[], false).map(Step::Decided);
             }
         }
         self.note_waiting(books);
@@ -314,13 +330,15 @@ impl Run<'_> {
             run: self.id.clone(),
             until: LEASE_MARGIN.after(self.limits.max_duration.after(books.now)),
         });
-        books.state.hold = None;
+        books.state.hold.take_if(|_| allowance.money > Money::ZERO);
         self.claim(books, picks);
         if !orchestrate {
             self.note_waiting(books);
         }
         let start = if orchestrate {
             "the orchestrator starts".to_owned()
+        } else if picks.is_empty() {
+            "drafts are due".to_owned()
         } else {
             format!("the executor starts on {}", text::count(picks.len(), "entry"))
         };
@@ -332,12 +350,11 @@ impl Run<'_> {
                 .preview(txn, &ledger.books, subject, orchestrate)
                 .map(|report| Plan::Done(Some(report)));
         }
-        if ledger.books.tally.filed + ledger.books.tally.reopened > 0 {
-            self.results.push(Halt(
-                Outcome::Ok,
-                text::count(ledger.books.tally.filed + ledger.books.tally.reopened, "finding"),
-            ));
-        }
+        let news = ledger.books.tally.filed + ledger.books.tally.reopened;
+        self.results
+            .extend((news > 0).then(|| {
+                Halt(Outcome::Ok, format!("{} discovered", text::count(news, "finding")))
+            }));
         self.allowance = Some(allowance);
         Ok(Plan::Agents { orchestrate })
     }
@@ -345,7 +362,9 @@ impl Run<'_> {
     /// The lane and the attempt are recorded first, so that a run that dies has still used them.
     pub(super) fn claim(&mut self, books: &mut Books, picks: &[EntryId]) {
         let fresh: Vec<_> = picks.iter().map(|id| (id.clone(), self.fresh_lane())).collect();
-        give_lanes(books, &fresh);
+        if self.contract.changes {
+            give_lanes(books, &fresh);
+        }
         for id in picks {
             books.entries.entry(id.clone()).and_modify(|entry| {
                 (entry.attempts, entry.is_trial) = (entry.attempts + 1, self.request.is_local);

@@ -129,6 +129,9 @@ impl Run<'_> {
         }
         let (name, books) = (self.this.name(), &mut ledger.books);
         self.release(books);
+        if books.state.lease.is_none() {
+            books.block_half_sent();
+        }
         let (outcome, reason) = self.verdict_on_run(books);
         let has_paused = self.count_outcome(&mut books.state, outcome, &reason, books.now);
         if !has_paused && self.allowance.is_some() {
@@ -208,7 +211,7 @@ impl Run<'_> {
         let worst = self.results.iter().map(|result| result.0).max().unwrap_or(floor).max(floor);
         // Findings that wait on a usage limit are not news: the agent never got to them.
         let outcome =
-            if worst == Outcome::Ok && books.state.hold.is_some() && self.allowance.is_some() {
+            if worst == Outcome::Ok && books.state.hold.is_some() && self.facts.woke_agent() {
                 Outcome::Held
             } else {
                 worst

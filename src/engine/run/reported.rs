@@ -26,7 +26,8 @@ impl Run<'_> {
         ledger: &mut Ledger,
     ) -> Result<Vec<EntryId>> {
         let mut picks = Vec::new();
-        for (about, report) in std::mem::take(&mut self.reports) {
+        let heard = std::mem::take(&mut self.reports);
+        for (about, report) in heard.iter().cloned() {
             let own = self.this.name();
             match report {
                 Report::Finding { filing, to: Some(other) } if other != *own => {
@@ -48,6 +49,16 @@ impl Run<'_> {
                         body: text,
                     };
                     Self::file_reported(txn, ledger, self.reported(own, Kind::Question, &filing))?;
+                }
+                Report::Signal(filing) => {
+                    self.count_signal(txn, ledger, &filing, about.as_ref())?;
+                }
+                Report::Draft { filing, action, tier } => {
+                    let draft = self.draft_from([action, tier], about.as_ref(), &heard);
+                    self.file_draft(txn, ledger, &filing, draft, about)?;
+                }
+                Report::FollowUp { key, when } => {
+                    self.follow_up(txn, ledger, &key, &when, about.as_ref())?;
                 }
                 Report::Dismiss { key, reason } => {
                     // What a person approved, or what has a lane, is not an agent's to drop.
@@ -95,7 +106,7 @@ impl Run<'_> {
         Ok(picks)
     }
 
-    fn reported(&self, owner: &LoopName, kind: Kind, filing: &Filing) -> Entry {
+    pub(super) fn reported(&self, owner: &LoopName, kind: Kind, filing: &Filing) -> Entry {
         let [key, title, body] =
             [filing.key(), filing.title(), &filing.body].map(|text| self.scrub(text));
         Entry::new(owner, kind, &clean_key(&key), &title, &body, self.project.repo.clock.now())

@@ -58,7 +58,16 @@ impl Run<'_> {
             }
             End::NothingToChange => {
                 entry.drop_lane();
-                (Some(Status::Done), Halt(Outcome::Ok, format!("no change needed: {summary}")))
+                (
+                    Some(Status::Done),
+                    Halt(
+                        Outcome::Ok,
+                        format!(
+                            "{}: {summary}",
+                            if self.contract.changes { "no change needed" } else { "handled" }
+                        ),
+                    ),
+                )
             }
             End::Halted(Halt(outcome, why)) => {
                 entry.attempts = entry.attempts.saturating_sub(work.is_blameless.into());

@@ -19,7 +19,7 @@ use crate::{
 };
 
 impl Run<'_> {
-    fn instructions(&self, judge: &Judge) -> Result<String> {
+    pub(super) fn instructions(&self, judge: &Judge) -> Result<String> {
         let Some(path) = &judge.prompt else { return Ok(String::new()) };
         let found = self.project.repo.read(self.this.folder, &path.0)?;
         found.ok_or_else(|| {
@@ -54,11 +54,11 @@ impl Run<'_> {
                 briefing.executor(entry, self.private_text(entry).as_deref(), &feedback)
             })?);
         }
-        let agents = self
-            .contract
-            .agents()
-            .filter_map(|agent| Some(agent.preset()?.name().to_owned()))
-            .collect();
+        let agents = if prompts.is_empty() && self.contract.verifier.is_none() {
+            Vec::new()
+        } else {
+            self.contract.presets()
+        };
         Ok(RunReport {
             outcome: Outcome::Ok,
             notes: self.notes.clone(),

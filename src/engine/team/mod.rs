@@ -1,5 +1,6 @@
 //! Working with a remote: fetching, hearing the forge, offering lanes, and telling people.
 
+mod exposure;
 mod lanes;
 mod notices;
 mod publish;
@@ -42,6 +43,8 @@ pub struct Link {
     forge: OnceCell<Result<Option<Box<dyn Forge>>, String>>,
     /// Loops that news from the forge would make due, in a dry run that cannot record it.
     pub wanted: Vec<LoopName>,
+    /// The forge has said that the journal may go there.
+    is_safe: OnceCell<()>,
     warnings: RefCell<Vec<String>>,
 }
 
@@ -139,6 +142,12 @@ impl Project {
     /// One transaction that other clones must not make too. If the remote fails, it is made for this
     /// clone alone, and `change` finds [`Self::unreachable`] set.
     pub fn agree<T>(&self, mut change: impl FnMut(&mut Txn) -> Result<T>) -> Result<T> {
+        if self.reachable_remote().is_some() && self.link.is_safe.get().is_none() {
+            match self.exposure()? {
+                Some(cause) => drop(self.link.broken.replace(Some(cause))),
+                None => *self.link.is_safe.get_or_init(|| ()),
+            }
+        }
         if let Some(remote) = self.reachable_remote() {
             match self.journal.contest(&remote, &mut change) {
                 Err(error) if error.is::<Unshared>() => {

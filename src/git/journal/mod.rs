@@ -18,15 +18,15 @@ pub use txn::{Inbox, Txn};
 
 use super::{Repo, checkout::Shown, remote::Remote, trunk::Trunk};
 use crate::{
-    error::{describe, problem},
+    error::describe,
     model::{history::Voice, message::Message},
 };
 
 pub struct Journal {
     repo: Repo,
     pub branch: String,
-    /// For a branch of its own: the trunk, whose journal it starts from.
-    seed: Option<(String, ObjectId)>,
+    /// The trunk's name and tip. A branch of its own starts from the journal there.
+    trunk: (String, ObjectId),
     remote: Option<Remote>,
     /// Why commits could not land, for reasons that a person has to mend.
     trouble: RefCell<Option<String>>,
@@ -59,8 +59,13 @@ impl Journal {
             branch => branch.unwrap_or(&trunk.name),
         }
         .to_owned();
-        let seed = (branch != trunk.name).then(|| (trunk.name.clone(), trunk.tip));
-        Self { repo: repo.clone(), branch, seed, remote, trouble: RefCell::default() }
+        Self {
+            repo: repo.clone(),
+            branch,
+            trunk: (trunk.name.clone(), trunk.tip),
+            remote,
+            trouble: RefCell::default(),
+        }
     }
 
     /// The journal with people's edits taken in. Whatever is done to it stays in memory.
@@ -129,16 +134,15 @@ impl Journal {
 
     /// A branch of its own starts from the journal that the trunk has.
     fn start(&self, repo: &Repo, shared: Option<ObjectId>) -> Result<Txn> {
-        let Some((trunk, tip)) = &self.seed else {
-            return Err(problem(
-                format!("there is no branch `{}` for the journal", self.branch),
-                "create it, or set `remote` in .loops/config.toml",
-            ));
-        };
+        let (trunk, tip) = &self.trunk;
+        // A CI checkout may have the trunk's commit and no branch for it.
+        if *trunk == self.branch {
+            return Txn::at(repo.clone(), *tip);
+        }
         let old = Self {
             repo: repo.clone(),
             branch: trunk.clone(),
-            seed: None,
+            trunk: self.trunk.clone(),
             remote: None,
             trouble: RefCell::default(),
         };

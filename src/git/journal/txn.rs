@@ -16,6 +16,7 @@ use crate::{
         log::{self, LogLine},
         message::Message,
         paths::{self, JournalFile},
+        signal::{self, Signal},
         state::State,
         text,
     },
@@ -235,6 +236,17 @@ impl Txn {
             }
         }
         Ok(ids)
+    }
+
+    /// The most frequent first. A file that does not read as a signal is left out.
+    pub fn signals(&self) -> Result<Vec<Signal>> {
+        let mut signals = Vec::new();
+        for slug in self.names(paths::SIGNALS)?.iter().filter_map(|name| name.strip_suffix(".md")) {
+            signals
+                .extend(Signal::parse(slug, &self.read(&signal::path(slug))?.unwrap_or_default()));
+        }
+        signals.sort_by_key(|signal| std::cmp::Reverse((signal.count, signal.last_seen)));
+        Ok(signals)
     }
 
     pub fn append_log(&mut self, name: &LoopName, line: &LogLine) -> Result<()> {

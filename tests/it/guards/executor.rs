@@ -198,3 +198,29 @@ fn a_file_that_cannot_be_committed_is_not_taken_for_no_change() {
     let world = scripted(r"touch $(printf 'caf\351'); echo Done.", "");
     assert_has(&world.run("fix", "blocked"), "is not UTF-8");
 }
+
+#[test]
+fn a_file_may_become_a_folder_and_a_folder_a_link() {
+    for (script, changed) in [
+        ("rm README.md; mkdir README.md; touch README.md/a", "README.md\nREADME.md/a"),
+        ("rm -r docs; ln -s . docs", "docs\ndocs/a"),
+    ] {
+        let world = scripted(script, "");
+        world.write("docs/a", "text");
+        world.commit("add docs");
+        world.run("fix", "ok");
+        assert_eq!(world.changed(), changed);
+    }
+}
+
+#[test]
+fn a_huge_change_is_judged_like_any_other() {
+    let world = scripted("seq 300000 > README.md", "[fence]\nmax_lines = 500");
+    assert_has(&world.run("fix", "blocked"), "300001");
+}
+
+#[test]
+fn a_read_only_folder_does_not_keep_a_lane_from_closing() {
+    let world = scripted("mkdir -p node_modules/a/b; chmod 500 node_modules/a; echo Fine.", "");
+    assert_has(&world.run("fix", "ok"), "no change needed");
+}

@@ -96,7 +96,7 @@ fn pulls(world: &mut World, asked: &Asked, method: &str, path: &[&str]) -> Optio
 fn repo(world: &mut World, asked: &Asked, method: &str, path: &[&str]) -> Option<Answer> {
     let ok = |body| Answer::json(200, &body);
     Some(match (method, path) {
-        ("GET", []) => ok(json!({"private": true})),
+        ("GET", []) => ok(json!({"private": world.visibility == "private"})),
         ("GET", ["collaborators", login, "permission"]) => ok(
             json!({"permission": if *login == Role::Stranger.login() { "read" } else { "write" }}),
         ),

@@ -20,7 +20,7 @@ pub fn respond(world: &mut World, asked: &Asked) -> Option<Answer> {
     let path = segments.strip_prefix(&["api", "v4", "projects", "writer/project"])?;
     let (query, ok) = (asked.query(), |body| Answer::json(200, &body));
     Some(match (asked.method.as_str(), path) {
-        ("GET", []) => ok(json!({"visibility": "private"})),
+        ("GET", []) => ok(json!({"visibility": world.visibility})),
         ("GET", ["members", "all", id]) => {
             let is_stranger = id.parse() == Ok(Role::Stranger as u8);
             ok(json!({"access_level": if is_stranger { 20 } else { 30 }}))

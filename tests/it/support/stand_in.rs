@@ -35,6 +35,7 @@ pub struct World {
     /// Whether GitHub's plan for this repository lacks draft pull requests.
     pub lacks_drafts: bool,
     pub refuses_next_create: bool,
+    pub visibility: &'static str,
     /// Sent instead of the next answers.
     pub faults: VecDeque<Answer>,
 }
@@ -150,6 +151,7 @@ impl StandIn {
             release: None,
             lacks_drafts: false,
             refuses_next_create: false,
+            visibility: "private",
             faults: VecDeque::new(),
         }));
         let shared = world.clone();
