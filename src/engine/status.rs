@@ -20,6 +20,8 @@ use crate::{
     policy::budget,
 };
 
+const TREND_RUNS: usize = 24;
+
 #[derive(Clone, Copy, Debug, Default, serde::Serialize)]
 pub struct Counts {
     pub lanes: usize,
@@ -38,6 +40,8 @@ pub struct LoopStatus {
     pub schedule: Option<String>,
     pub zone: Zone,
     pub last: Option<LogLine>,
+    /// For trends, oldest first.
+    pub recent: Vec<LogLine>,
     pub next: Option<Timestamp>,
     pub is_due: bool,
     pub is_overdue: bool,
@@ -84,6 +88,7 @@ impl Project {
             schedule: None,
             zone: self.trunk.config.zone(),
             last: None,
+            recent: Vec::new(),
             next: None,
             is_due: false,
             is_overdue: false,
@@ -99,7 +104,9 @@ impl Project {
     fn status(&self, view: &Txn, folder: &LoopFolder, entries: &[Entry]) -> Result<LoopStatus> {
         let (name, now) = (&folder.name, view.now());
         let mut status = self.blank_status(name.to_string());
-        status.last = view.recent_log(name, 1)?.pop();
+        status.recent = view.recent_log(name, TREND_RUNS)?;
+        status.recent.reverse();
+        status.last = status.recent.last().cloned();
         status.counts =
             count(&entries.iter().filter(|entry| entry.owner == *name).collect::<Vec<_>>());
         let state = view.stored_state(name).unwrap_or_else(|error| {

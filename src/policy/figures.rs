@@ -132,9 +132,9 @@ impl Figures {
 }
 
 impl Entry {
-    /// Merged, and neither reopened nor rejected since.
+    /// A change to the code that was merged, and neither reopened nor rejected since.
     pub fn is_accepted(&self) -> bool {
-        self.merged.is_some() && self.status != Status::Rejected
+        self.kind == Kind::Finding && self.merged.is_some() && self.status != Status::Rejected
     }
 }
 

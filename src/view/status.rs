@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{BAD, BOLD, CAUTION, DIM, outcome, paint, table};
+use super::{BAD, BOLD, CAUTION, DIM, outcome, paint, table, trend};
 use crate::{
     engine::status::{Counts, LoopStatus},
     model::{money::Money, text},
@@ -87,7 +87,9 @@ pub fn status(status: &LoopStatus) -> String {
     ];
     let rows = rows
         .into_iter()
-        .filter_map(|(label, value)| Some(vec![paint(DIM, format!("  {label}")), value?]));
+        .filter_map(|(label, value)| Some((label, value?)))
+        .chain(trend::rows(&status.recent))
+        .map(|(label, value)| vec![paint(DIM, format!("  {label}")), value]);
     format!("{}{schedule}\n{}", paint(BOLD, &status.name), table(&[], rows))
 }
 

@@ -106,6 +106,7 @@ pub fn page(exhibit: &Exhibit, board: &Dashboard, site: &mut Site) -> Value {
     let checks = entry.evidence.iter().flat_map(|evidence| &evidence.checks);
     json!({
         "row": row(entry, board), "key": entry.key, "body": entry.body, "summary": entry.summary,
+        "pull_request": link(entry.offer.as_ref().and_then(|offer| offer.url.as_deref())),
         "reason": entry.reason, "url": link(entry.url.as_deref()), "branch": entry.branch(),
         "has_loop": board.loops.iter().any(|one| one.status.name == entry.owner.as_str()),
         "commit": entry.evidence.as_ref().map(|evidence| evidence.commit.short()),

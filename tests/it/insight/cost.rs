@@ -35,6 +35,17 @@ fn shows_spend_by_loop_role_and_day_and_the_coming_year() {
 }
 
 #[test]
+fn status_shows_trends() {
+    let world = three_days();
+    for failing in [9, 2] {
+        world.advance("1d");
+        world.play("fix", &json!({"metric": "failing", "value": failing}).to_string(), "", "empty");
+    }
+    let status = world.loops(&["status"]).ok();
+    status.says("✓·✓·· the last 5").says("█▁▅▁▁ $3.00 in all").says("█▁ failing 2");
+}
+
+#[test]
 fn an_unknown_cost_is_never_zero() {
     let world = three_days();
     world.advance("1d");

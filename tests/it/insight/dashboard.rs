@@ -84,6 +84,23 @@ fn with_no_agent_a_ready_lane_needs_a_person() {
 }
 
 #[test]
+fn each_contract_version_has_its_own_figures() {
+    let world = World::scripted("fix", "");
+    world.play("fix", "noise", "3", "ok");
+    world.advance("1d");
+    world.set_scripted("fix", "# tuned");
+    world.play("fix", "bug", "1", "ok");
+    world.merge("bug");
+    world.advance("1h");
+    world.play("fix", "", "", "empty");
+    let html = world.read(build(&world).join("loops/fix.html")).replace("</td><td>", " ");
+    // Runs, with an agent, for nothing, in trouble, merged, rejected, cost per run.
+    for row in ["2027-01-05 2 1 0 0 1 0 $0.50", "2027-01-04 1 1 1 0 0 0 $3.00"] {
+        assert!(html.contains(row), "no {row} in {html}");
+    }
+}
+
+#[test]
 fn it_changes_nothing_in_the_repository() {
     let world = with_markup();
     let look = || world.sh("git status --porcelain --ignored && git for-each-ref");
