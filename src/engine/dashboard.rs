@@ -16,7 +16,7 @@ use super::{
 use crate::{
     error::problem,
     git::{journal::Txn, remove_path, replace_file},
-    model::{entry::Entry, log::LogLine, markdown, paths},
+    model::{entry::Entry, log::LogLine, markdown, paths, signal::Signal},
     policy::figures::{Era, eras},
 };
 
@@ -37,6 +37,8 @@ pub struct Dashboard {
     pub bills: Bills,
     /// Best first, and then the newest of the closed ones.
     pub entries: Vec<Exhibit>,
+    /// The most frequent first.
+    pub signals: Vec<Signal>,
     /// Why some entries are missing.
     pub flaws: Vec<String>,
 }
@@ -77,6 +79,7 @@ impl Project {
             loops,
             bills: self.bills(&view, None, DAYS)?,
             entries: entries.collect::<Result<_>>()?,
+            signals: view.signals()?,
             flaws: inbox.unreadable.iter().map(|(_, flaw)| flaw.to_string()).collect(),
         })
     }

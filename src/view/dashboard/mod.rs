@@ -10,9 +10,12 @@ use serde_json::{Value, json};
 
 use crate::{
     engine::dashboard::{DAYS, Dashboard, INDEX, Site},
-    model::{money::Cost, text},
+    model::{money::Cost, signal::Signal, text},
     policy::figures::scaled,
 };
+
+const MOST_SIGNALS: usize = 50;
+const MOST_SOURCES: usize = 3;
 
 /// The ending `.html` is what turns escaping on.
 const TEMPLATES: [(&str, &str); 6] = [
@@ -43,11 +46,21 @@ fn clean(value: &mut Value, scrub: &dyn Fn(&str) -> String) {
     }
 }
 
+fn signal(signal: &Signal, board: &Dashboard) -> Value {
+    let [first, last] =
+        [signal.first_seen, signal.last_seen].map(|time| board.bills.period.zone.day(time));
+    json!({
+        "title": signal.title, "times": text::count(signal.count as usize, "time"), "first": first, "last": last,
+        "body": text::one_line(&signal.body, 400), "sources": signal.sources.iter().rev().take(MOST_SOURCES).collect::<Vec<_>>(),
+    })
+}
+
 fn overview(board: &Dashboard, loops: &[Value], entries: &[Value]) -> Value {
     let (bills, total) = (&board.bills, board.bills.total());
     let accepted = bills.loops.iter().map(|bill| bill.accepted).sum();
     json!({
         "loops": loops, "flaws": board.flaws,
+        "signals": board.signals.iter().take(MOST_SIGNALS).map(|it| signal(it, board)).collect::<Vec<_>>(),
         "needs": entries.iter().filter(|entry| !entry["ask"].is_null()).collect::<Vec<_>>(),
         "ailing": loops.iter().filter(|one| !one["trouble"].is_null()).collect::<Vec<_>>(),
         "runs": total.runs, "unknown_runs": total.unknown_runs, "spent": brief(Some(total.cost)),

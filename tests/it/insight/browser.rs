@@ -95,6 +95,9 @@ fn a_month() -> World {
     };
     for day in 0..30_u32 {
         let price = format!("{}", f64::from(35 + day * 37 % 110) / 100.0);
+        if day == 26 {
+            world.tell("signal", "The test database takes four minutes to seed");
+        }
         if day == 14 {
             world.sh("echo 'Run a failing test twice.' >>.loops/morning-triage/loop.md && git commit -qam tune");
         }
@@ -144,7 +147,7 @@ fn a_month_of_runs_fits_a_phone_in_light_and_dark() {
         fs_err::create_dir_all(&shots).unwrap();
         let entry = format!("entries/{}.html", world.field("bug-29", "id"));
         for (name, page, size, is_light) in [
-            ("light", "index.html", "1120,1000", true),
+            ("light", "index.html", "1120,1120", true),
             ("dark", "loops/morning-triage.html", "1120,1800", false),
             ("phone", "index.html", "390,1800", false),
             ("entry", &entry, "800,1200", true),

@@ -14,6 +14,7 @@ pub fn with_markup() -> World {
     let world = World::scripted("fix", "schedule = '@daily'\n[[verify]]\nrun = 'true'");
     let text = format!("{MARKUP} {}/src {}", world.repo.display(), "long".repeat(30));
     world.tell("summary", &text);
+    world.tell("signal", &text);
     for name in ["report.html", "drawing.svg", "fake.png"] {
         world.tell(&format!("evidence/{name}"), &text);
     }
@@ -97,6 +98,20 @@ fn each_contract_version_has_its_own_figures() {
     // Runs, with an agent, for nothing, in trouble, merged, rejected, cost per run.
     for row in ["2027-01-05 2 1 0 0 1 0 $0.50", "2027-01-04 1 1 1 0 0 0 $3.00"] {
         assert!(html.contains(row), "no {row} in {html}");
+    }
+}
+
+#[test]
+fn a_signal_shows_how_often_it_was_met() {
+    let world = World::scripted("fix", "");
+    world.tell("signal", "Exports have no date filter");
+    for key in ["noise-1", "noise-2"] {
+        world.play("fix", key, "1", "ok");
+        world.advance("1d");
+    }
+    let html = world.read(build(&world).join("index.html"));
+    for wanted in ["Exports have no date filter", ">2 times<", "2027-01-04 to 2027-01-05"] {
+        assert!(html.contains(wanted), "no {wanted} in {html}");
     }
 }
 

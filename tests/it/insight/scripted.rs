@@ -7,6 +7,7 @@ const AGENT: &str = r#"
 price=$(cat "$1/price")
 [ -z "$price" ] || loops report cost "$price"
 [ ! -d "$1/evidence" ] || cp "$1"/evidence/* "$LOOPS_EVIDENCE"
+[ ! -f "$1/signal" ] || loops report signal --key gap --title "$(cat "$1/signal")"
 file=$(printf %s "$LOOPS_KEY" | tr -c 'a-z0-9' -).txt
 case $LOOPS_KEY in
 noise*) loops report summary "It passes when run again, so nothing needs to change." ;;
