@@ -5,6 +5,7 @@ mod check;
 mod cost;
 mod dashboard;
 mod doctor;
+mod evolve;
 mod hooks;
 mod inbox;
 mod init;
@@ -93,6 +94,8 @@ enum Command {
     Dashboard(dashboard::Args),
     /// List the gaps in the product that loops have run into
     Signals,
+    /// Work out from a loop's history how its rules could be better
+    Evolve(evolve::Args),
     /// Stop a loop from being due
     Pause {
         name: LoopName,
@@ -179,6 +182,7 @@ pub fn main() -> ExitCode {
         Command::Log(args) => log::run(&context, &args),
         Command::Cost(args) => cost::run(&context, &args),
         Command::Dashboard(args) => dashboard::run(&context, &args),
+        Command::Evolve(args) => evolve::run(&context, &args),
         Command::Pause { name, reason } => pause::run(&context, &name, Some(&reason)),
         Command::Resume { name } => pause::run(&context, &name, None),
         Command::PruneWorktrees(args) => prune::run(&context, &args),

@@ -4,6 +4,7 @@ pub mod cost;
 pub mod dashboard;
 pub mod decide;
 pub mod doctor;
+pub mod evolve;
 pub mod guard;
 mod home;
 mod ledger;

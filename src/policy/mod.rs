@@ -3,6 +3,7 @@
 pub mod books;
 pub mod budget;
 pub mod drafts;
+pub mod evolve;
 pub mod excerpt;
 pub mod fence;
 pub mod figures;

@@ -3,4 +3,5 @@
 mod browser;
 mod cost;
 mod dashboard;
+mod evolve;
 mod scripted;
