@@ -48,6 +48,14 @@ Judge the draft below before it is sent, which cannot be undone: is it true, doe
 and is its tier the right one? Check its claims against the checkout in the current directory. End with \
 `loops report verdict pass TEXT` or `loops report verdict fail TEXT`. Silence is not a pass.";
 
+const EVOLVER: &str = "\
+Make this loop cheaper, quieter or more often right, using the record below. Edit only its folder under \
+.loops/ in the current directory: the settings and prose of loop.md, its trigger, its scripts and its skills. \
+A step that agents repeat in every run belongs in a `[[discover]]` script, which needs no model; noise belongs \
+in that script or in its `ignore`; a lesson from a rejection belongs in the Boundaries or the fence; a number \
+that a source prints as a metric shows on the dashboard. Loosen nothing without need, since a person sees \
+each such change marked. `loops check` must pass. No change is a good result.";
+
 const MOST_SIGNALS: usize = 30;
 
 const ORCHESTRATOR: &str = "\
@@ -115,6 +123,7 @@ impl Prompt {
 impl Briefing<'_> {
     fn opening(&self, role: Role, task: &str, instructions: &str) -> Prompt {
         let memory = if role == Role::Verifier { "" } else { MEMORY };
+        let role = if role == Role::Evolve { "editor".to_owned() } else { role.to_string() };
         Prompt(format!(
             "You are the {role} of the loop `{}`. {task} {memory}\n\n{ALWAYS}\n",
             self.contract.name
@@ -212,6 +221,27 @@ impl Briefing<'_> {
                 "You send nothing yourself. A draft's body is the exact message, and a key is sent once.\n\n{lines}"
             )
         }
+    }
+
+    /// `done` is what the lane has already, from the record alone.
+    pub fn evolver(
+        &self,
+        proposal: &Entry,
+        facts: &str,
+        done: &[String],
+        transcripts: &[String],
+        feedback: &str,
+    ) -> String {
+        let prompt = self
+            .recall(self.opening(Role::Evolve, EVOLVER, ""))
+            .data("The record", facts)
+            .data("Changed already", &done.join("\n"));
+        let prompt = transcripts
+            .iter()
+            .fold(prompt, |prompt, transcript| prompt.data("A recent transcript", transcript));
+        let prompt =
+            if proposal.history.0.is_empty() { prompt } else { prompt.entry(proposal, None) };
+        prompt.data("Why `loops check` refused your last attempt", feedback).0
     }
 
     pub fn draft_verifier(

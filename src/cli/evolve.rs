@@ -3,59 +3,80 @@ use std::{num::NonZeroUsize, process::ExitCode};
 use anyhow::Result;
 use serde_json::json;
 
-use super::Context;
+use super::{Context, tick::finish};
 use crate::{
-    engine::evolve::read_folder,
-    git::trees::Item,
-    model::ids::LoopName,
-    policy::evolve::{
-        compare::Comparison,
-        diagnosis::{Diagnosis, USUAL_WINDOW},
-        effect::Effect,
-        mechanical::tune,
-        replay::Replay,
+    engine::{
+        evolve::Study,
+        project::{Loop, Project},
+        run::{self, Evolution, Request, Trigger, Watcher},
     },
-    view,
+    exec::signals,
+    model::{ids::LoopName, limits::StatedLimits, text},
+    policy::evolve::diagnosis::USUAL_WINDOW,
+    view::{self, progress::Console},
 };
 
 #[derive(clap::Args)]
 pub struct Args {
     name: LoopName,
     /// Print the diagnosis; start no agent and change nothing
-    #[arg(long, required = true)]
+    #[arg(long)]
     dry_run: bool,
+    /// Propose only what follows mechanically
+    #[arg(long)]
+    no_agent: bool,
     /// How many of the last runs to look at
     #[arg(long, value_name = "N", default_value_t = const { NonZeroUsize::new(USUAL_WINDOW).unwrap() })]
     runs: NonZeroUsize,
+    #[command(flatten)]
+    limits: StatedLimits,
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<ExitCode> {
-    let project = context.project()?;
-    let (name, config) = (&args.name, &project.trunk.config);
-    let (this, text) = (project.named(name)?, project.contract_text(&project.folder(name)?)?);
-    let record = project.track_record(&project.journal.view()?, &this)?;
-    let diagnosis = Diagnosis::of(&record, args.runs.get());
-    let tuning = tune(&text, &this.contract, config, &record, &diagnosis);
-    let mut parts = vec![diagnosis.to_string()];
-    parts.extend(Effect::of(&record).map(|effect| effect.to_string()));
-    parts.push(tuning.to_string());
-    if !tuning.reasons.is_empty() {
-        let repo = project.repo.scratch();
-        let contract = Item::file(repo.write_blob(tuning.text.as_bytes())?);
-        let tuned = repo.edit_tree(this.folder, [("loop.md", Some(contract))])?;
-        let read = |tree| read_folder(&repo, config, name, tree);
-        let (old, new) = (read(this.folder)?, read(tuned)?);
-        parts.push(Comparison::of(&old, &new, record.now).to_string());
-        parts.push(Replay::of(&old.contract, &new.contract, &record).to_string());
+    let project = context.offline_project()?.refreshed(args.dry_run)?;
+    let this = project.named(&args.name)?;
+    if args.dry_run {
+        return diagnose(context, &project, &this, args.runs.get()).map(|()| ExitCode::SUCCESS);
     }
-    if context.json {
-        let noise: Vec<_> = diagnosis.noise.iter().map(|noise| &noise.key).collect();
-        view::say_json(&json!({
-            "loop": name, "runs": diagnosis.figures.all.runs, "for_nothing": diagnosis.figures.for_nothing.runs,
-            "noise": noise, "changes": tuning.reasons, "text": parts.concat(),
-        }))?;
+    signals::install()?;
+    let (console, trigger) = (
+        Console::new(!context.json),
+        Trigger::Evolve(Evolution { runs: args.runs.get(), uses_agent: !args.no_agent }),
+    );
+    let reports = run::run(
+        &project,
+        &this,
+        trigger,
+        &Request { limits: args.limits, ..Request::default() },
+        &console,
+    )?;
+    for report in &reports {
+        console.ended(report);
+    }
+    finish(context, &project, &reports, false)
+}
+
+fn diagnose(context: &Context, project: &Project, this: &Loop, runs: usize) -> Result<()> {
+    let repo = project.repo.scratch();
+    let study = Study::of(project, &repo, &project.journal.view()?, this, runs)?;
+    let proposal = if study.reasons.is_empty() {
+        "\nNo change follows from the facts alone.\n".to_owned()
     } else {
-        view::say(parts.concat());
+        format!(
+            "\nChanges that follow from the facts alone:\n- {}\n{}",
+            study.reasons.join("\n- "),
+            study.assess(project, &repo, this, study.folder)?.text
+        )
+    };
+    let all = text::printable(&(study.facts() + &proposal));
+    if context.json {
+        let (figures, noise) =
+            (&study.diagnosis.figures, study.diagnosis.noise.iter().map(|noise| &noise.key));
+        return view::say_json(&json!({
+            "loop": this.name(), "runs": figures.all.runs, "for_nothing": figures.for_nothing.runs,
+            "noise": noise.collect::<Vec<_>>(), "changes": study.reasons, "text": all,
+        }));
     }
-    Ok(ExitCode::SUCCESS)
+    view::say(all);
+    Ok(())
 }

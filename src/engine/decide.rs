@@ -164,12 +164,6 @@ impl Case<'_> {
             (Decision::Revise(text) | Decision::Answer(text), Kind::Draft, _) => {
                 self.revise_draft(books, entry, &redact(text))?;
             }
-            (Decision::Revise(_) | Decision::Answer(_), Kind::Proposal, _) => {
-                return refuse(format!(
-                    "commit to its branch yourself, or reject it with a reason, which the next `loops evolve {}` reads",
-                    books.name
-                ));
-            }
             (Decision::Approve(_), Kind::Finding | Kind::Proposal, _)
                 if entry.kind == Kind::Proposal
                     || status == Status::Review
@@ -204,7 +198,11 @@ impl Case<'_> {
                 entry.turn(Status::Done, now, Voice::Person, &answer);
                 self.unblock(books, entry, &format!("the answer to \"{}\": {answer}", entry.title));
             }
-            (Decision::Revise(text) | Decision::Answer(text), Kind::Finding, _) => {
+            (
+                Decision::Revise(text) | Decision::Answer(text),
+                Kind::Finding | Kind::Proposal,
+                _,
+            ) => {
                 entry.reopen(now, Voice::Person, &redact(text));
                 self.want(books, entry);
             }
@@ -268,7 +266,7 @@ impl Case<'_> {
     }
 
     fn want(&self, books: &mut Books, entry: &Entry) {
-        if self.has_agent {
+        if self.has_agent || entry.kind == Kind::Proposal {
             books.state.wanted = Some(format!("a person answered {}", entry.id()));
         }
     }

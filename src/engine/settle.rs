@@ -64,7 +64,10 @@ pub(super) fn settle(project: &Project, this: &Loop, books: &mut Books) -> Resul
         let (Some(lane), Some(branch)) = (entry.lane, entry.branch()) else { continue };
         match project.repo.progress(&branch, lane, project.trunk.tip)? {
             Progress::Merged(tip) => {
-                entry.verdict = current_verdict(entry, Some(CommitId(tip)), &this.version());
+                // The merge of a proposal is what moved the contract.
+                if entry.kind == crate::model::entry::Kind::Finding {
+                    entry.verdict = current_verdict(entry, Some(CommitId(tip)), &this.version());
+                }
                 (entry.lane, entry.merged) =
                     (Some(Lane { tip: Some(CommitId(tip)), ..lane }), Some(now));
                 books.turn(

@@ -140,7 +140,15 @@ pub fn tick(
             && is_ready(project, &this.contract, &state)
         {
             let trigger = event.map_or(Trigger::Schedule, Trigger::Event);
-            let ended = run::run(project, &this, trigger, request, watcher);
+            let ended = run::run(project, &this, trigger, request, watcher).and_then(|ran| {
+                // Without `every`, only a person's request for changes brings evolve back.
+                let may_evolve = this.contract.evolve_every.is_some() || state.wanted.is_some();
+                if may_evolve {
+                    evolve_if_due(project, &this, ran, request, watcher)
+                } else {
+                    Ok(ran)
+                }
+            });
             ended
                 .unwrap_or_else(|error| {
                     vec![RunReport::failure(folder.name.as_str(), crate::error::describe(&error))]
@@ -151,6 +159,32 @@ pub fn tick(
     }
     if !request.is_dry {
         project.ping();
+    }
+    Ok(reports)
+}
+
+/// Adds evolve's report to those of the run before it, if its turn has come.
+fn evolve_if_due(
+    project: &Project,
+    this: &super::project::Loop,
+    mut reports: Vec<RunReport>,
+    request: &Request,
+    watcher: &dyn Watcher,
+) -> Result<Vec<RunReport>> {
+    if !reports.is_empty()
+        && !request.is_dry
+        && !signals::interrupted()
+        && super::evolve::is_due(&project.journal.view()?, this)?
+    {
+        let evolution = run::Evolution {
+            runs: this
+                .contract
+                .evolve_every
+                .unwrap_or(0)
+                .max(crate::policy::evolve::diagnosis::USUAL_WINDOW),
+            uses_agent: true,
+        };
+        reports.extend(run::run(project, this, Trigger::Evolve(evolution), request, watcher)?);
     }
     Ok(reports)
 }

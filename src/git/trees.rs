@@ -49,6 +49,17 @@ impl Repo {
         Ok(self.gix.find_commit(commit)?.tree_id()?.detach())
     }
 
+    /// The tree whose id starts with `prefix`, if this clone has it.
+    pub fn find_tree(&self, prefix: &str) -> Option<ObjectId> {
+        let id = self
+            .gix
+            .objects
+            .lookup_prefix(gix::hash::Prefix::from_hex(prefix).ok()?, None)
+            .ok()??
+            .ok()?;
+        self.gix.find_tree(id).ok().map(|_| id)
+    }
+
     pub fn has(&self, object: ObjectId) -> bool {
         self.gix.has_object(object)
     }

@@ -63,6 +63,13 @@ pub enum Place {
 
 display_as_stored!(Place);
 
+/// What a lane may change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    Code,
+    OwnFolder,
+}
+
 /// An optional agent beside the executor.
 #[derive(Clone, Debug)]
 pub struct Judge {
@@ -100,6 +107,14 @@ struct Keys {
     verify: Vec<Check>,
     orchestrator: Option<JudgeKeys>,
     verifier: Option<JudgeKeys>,
+    evolve: EvolveKeys,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct EvolveKeys {
+    every: Option<std::num::NonZeroU32>,
+    agent: Option<AgentSpec>,
 }
 
 /// A contract with the repository's defaults filled in.
@@ -113,6 +128,10 @@ pub struct Contract {
     pub executor: Option<Agent>,
     pub orchestrator: Option<Judge>,
     pub verifier: Option<Judge>,
+    /// The agent for `evolve`; by default the executor.
+    pub evolver: Option<Agent>,
+    pub evolve_every: Option<usize>,
+    pub scope: Scope,
     pub batch: bool,
     /// False for a loop that changes no code, and so needs no lane.
     pub changes: bool,
@@ -175,6 +194,15 @@ impl Contract {
             executor: keys.agent.as_ref().map(|spec| resolve("agent", Some(spec))).transpose()?,
             orchestrator: judge("[orchestrator", keys.orchestrator)?,
             verifier: judge("[verifier", keys.verifier)?,
+            evolver: keys
+                .evolve
+                .agent
+                .as_ref()
+                .or(keys.agent.as_ref())
+                .map(|spec| resolve("[evolve", Some(spec)))
+                .transpose()?,
+            evolve_every: keys.evolve.every.map(|runs| runs.get() as usize),
+            scope: Scope::Code,
             schedule: keys.schedule,
             zone: keys.timezone.unwrap_or_else(|| config.zone()),
             on: keys.on,
@@ -205,7 +233,10 @@ impl Contract {
                     "add a `check` to the action, or a [verifier]",
                 ));
             }
-            let mut given = self.env.iter().chain(self.agents().flat_map(|agent| &agent.env));
+            let mut given = self
+                .env
+                .iter()
+                .chain(self.agents().chain(&self.evolver).flat_map(|agent| &agent.env));
             if let Some(name) = given.find(|name| action.env.contains(name)) {
                 return Err(document.flaw_at(
                     "env",
@@ -215,6 +246,20 @@ impl Contract {
             }
         }
         Ok(())
+    }
+
+    /// The rules under which a proposal is made and checked. None of the lane is run.
+    pub fn for_proposal(&self) -> Self {
+        let lane = LaneSettings { writable: self.lane.writable.clone(), ..LaneSettings::default() };
+        Self {
+            scope: Scope::OwnFolder,
+            changes: true,
+            fence: Fence::default(),
+            lane,
+            checks: Vec::new(),
+            verifier: None,
+            ..self.clone()
+        }
     }
 
     pub fn limits(&self, flags: StatedLimits) -> Limits {
@@ -237,8 +282,11 @@ impl Contract {
 
     /// The agent CLIs that it needs installed.
     pub fn presets(&self) -> Vec<String> {
-        let presets: std::collections::BTreeSet<_> =
-            self.agents().filter_map(|agent| Some(agent.preset()?.name().to_owned())).collect();
+        let presets: std::collections::BTreeSet<_> = self
+            .agents()
+            .chain(&self.evolver)
+            .filter_map(|agent| Some(agent.preset()?.name().to_owned()))
+            .collect();
         presets.into_iter().collect()
     }
 
@@ -248,7 +296,7 @@ impl Contract {
             .iter()
             .chain(self.sources.iter().flat_map(|source| &source.env))
             .chain(self.actions.values().flat_map(|action| &action.env))
-            .chain(self.agents().flat_map(|agent| &agent.env))
+            .chain(self.agents().chain(&self.evolver).flat_map(|agent| &agent.env))
     }
 
     pub fn warnings(&self) -> Vec<String> {

@@ -256,7 +256,7 @@ impl Entry {
 
     /// Whether it takes up one of `max_lanes`.
     pub fn holds_lane(&self) -> bool {
-        self.lane.is_some() && self.status.is_active()
+        self.kind == Kind::Finding && self.lane.is_some() && self.status.is_active()
     }
 
     pub fn is_waiting(&self) -> bool {

@@ -44,6 +44,7 @@ pub enum Role {
     Verify,
     Verifier,
     Action,
+    Evolve,
 }
 
 /// How the executor's work on one entry ended.
@@ -99,7 +100,9 @@ impl Facts {
 
     /// Every call of an agent is charged to its role, even a free one.
     pub fn woke_agent(&self) -> bool {
-        self.costs.keys().any(|role| !matches!(role, Role::Discover | Role::Verify | Role::Action))
+        self.costs.keys().any(|role| {
+            !matches!(role, Role::Discover | Role::Verify | Role::Action | Role::Evolve)
+        })
     }
 }
 

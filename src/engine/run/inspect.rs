@@ -81,7 +81,8 @@ pub fn inspect(
         review: &fence.review,
         max_lines: fence.max_lines,
         review_lines: fence.review_lines,
-        own_folder: None,
+        own_folder: (contract.scope == crate::model::contract::Scope::OwnFolder)
+            .then_some(contract.name.as_str()),
         check_commands: commands,
     };
     inspection.judgement = fence::judge(&rules, &inspection.changes);

@@ -16,6 +16,7 @@ mod inspect;
 mod lanes;
 mod marker;
 mod plan;
+mod propose;
 mod record;
 mod recover;
 mod reported;
@@ -30,6 +31,7 @@ use anyhow::Result;
 pub use inspect::{Inspection, edit_refusal, inspect};
 use jiff::Timestamp;
 pub use marker::{Marker, lock_name};
+pub use propose::Evolution;
 pub use record::FAILING_ALERT;
 pub use recover::recover_all;
 pub use reported::FINISHED_KEY;
@@ -78,6 +80,8 @@ pub enum Trigger<'a> {
     Schedule,
     Event(&'a Event),
     Person,
+    /// The run improves the loop, instead of doing its work.
+    Evolve(Evolution),
 }
 
 /// How a run ended.
@@ -219,7 +223,7 @@ pub fn run(
         (None, Trigger::Schedule) => return Ok(Vec::new()),
         // An event comes once, so it waits its turn.
         (None, Trigger::Event(_)) => project.repo.lock(&lock_name(name))?,
-        (None, Trigger::Person) => {
+        (None, Trigger::Person | Trigger::Evolve(_)) => {
             return Err(problem(
                 format!("{name} is running already"),
                 format!("watch it with `loops log {name} --follow`"),
@@ -243,7 +247,9 @@ pub fn run(
     {
         return Ok(reports);
     }
+    let for_proposal = matches!(trigger, Trigger::Evolve(_)).then(|| this.contract.for_proposal());
     let mut run = Run::new(project, this, &lock, found, watcher)?;
+    run.contract = for_proposal.as_ref().unwrap_or(run.contract);
     (run.trigger, run.request, run.limits) =
         (trigger, request, this.contract.limits(request.limits));
     if !request.is_dry {
@@ -312,6 +318,9 @@ impl<'a> Run<'a> {
 
     /// `None` if the slot turned out to be another machine's.
     fn stages(&mut self) -> Result<Option<RunReport>> {
+        if let Trigger::Evolve(evolution) = self.trigger {
+            return self.evolve(evolution).map(Some);
+        }
         self.publish()?;
         let discovery = self.discover();
         match self.plan(&discovery)? {

@@ -245,7 +245,7 @@ impl Run<'_> {
         let is_slot = match self.trigger {
             Trigger::Schedule => tick::timetable(self.contract)
                 .is_some_and(|table| table.is_due(books.state.served, self.began)),
-            Trigger::Person | Trigger::Event(_) => true,
+            _ => true,
         };
         let one_waits = books.entries.values().any(|entry| {
             entry.key.starts_with(SLOT) && matches!(entry.status, Status::Open | Status::Blocked)
@@ -270,7 +270,11 @@ impl Run<'_> {
         }
     }
 
-    fn allowance_for(&self, txn: &Txn, books: &Books) -> Result<Result<Allowance, Halt>> {
+    pub(super) fn allowance_for(
+        &self,
+        txn: &Txn,
+        books: &Books,
+    ) -> Result<Result<Allowance, Halt>> {
         if let Some(lease) = &books.state.lease {
             return Ok(Err(Halt(
                 Outcome::Held,
@@ -307,11 +311,21 @@ impl Run<'_> {
             .map_err(|why| Halt(Outcome::Held, why)))
     }
 
-    fn ready_to_start(&self, allowance: Allowance) -> Result<Allowance, Halt> {
+    pub(super) fn ready_to_start(&self, allowance: Allowance) -> Result<Allowance, Halt> {
         self.check_time()
             .and_then(|()| self.check_sandbox())
             .map(|()| allowance)
             .map_err(|error| Halt::of(&error))
+    }
+
+    pub(super) fn reserve(&self, books: &mut Books, allowance: Allowance) {
+        budget::forget_old_charges(&mut books.state, books.now);
+        books.state.spent.insert(self.id.clone(), allowance.money);
+        books.state.lease = Some(Lease {
+            run: self.id.clone(),
+            until: LEASE_MARGIN.after(self.limits.max_duration.after(books.now)),
+        });
+        books.state.hold.take_if(|_| allowance.money > Money::ZERO);
     }
 
     /// Commits the filing, the lease and the reserved budget before anything is paid for.
@@ -324,13 +338,7 @@ impl Run<'_> {
         orchestrate: bool,
     ) -> Result<Plan> {
         let books = &mut ledger.books;
-        budget::forget_old_charges(&mut books.state, books.now);
-        books.state.spent.insert(self.id.clone(), allowance.money);
-        books.state.lease = Some(Lease {
-            run: self.id.clone(),
-            until: LEASE_MARGIN.after(self.limits.max_duration.after(books.now)),
-        });
-        books.state.hold.take_if(|_| allowance.money > Money::ZERO);
+        self.reserve(books, allowance);
         self.claim(books, picks);
         if !orchestrate {
             self.note_waiting(books);

@@ -15,16 +15,17 @@ use super::{
     marker,
 };
 use crate::{
-    engine::{ledger::state_of, project::Project},
+    engine::{evolve::read_folder, ledger::state_of, project::Project},
     error::problem,
     exec::Ending,
     model::{
         check::{Check, CheckRecord},
-        entry::{Entry, Lane, Status, Verdict},
+        entry::{Entry, Kind, Lane, Status, Verdict},
         finding,
         history::Voice,
         ids::CommitId,
         log::{Outcome, Role},
+        paths,
         source::Reading,
         text,
     },
@@ -186,7 +187,10 @@ impl Run<'_> {
 pub fn verify_entry(project: &Project, name: &str, watcher: &dyn Watcher) -> Result<Entry> {
     let (repo, view) = (&project.repo, project.journal.view()?);
     let entry = Project::find_entry(&view, name)?;
-    let (id, this) = (entry.id(), project.named(&entry.owner)?);
+    let (id, mut this) = (entry.id(), project.named(&entry.owner)?);
+    if entry.kind == Kind::Proposal {
+        this.contract = this.contract.for_proposal();
+    }
     let tip = project.lane_tip(&entry)?.ok_or_else(|| {
         problem(format!("{id} has no lane here"), "fetch its branch, or run the loop to open one")
     })?;
@@ -217,7 +221,22 @@ pub fn verify_entry(project: &Project, name: &str, watcher: &dyn Watcher) -> Res
     work.entry.lane = Some(Lane { base: CommitId(base), tip: Some(CommitId(tip)) });
     let objections: Vec<_> =
         inspection.secret.iter().chain(&inspection.judgement.breaches).cloned().collect();
-    let checked = if objections.is_empty() {
+    let checked = if objections.is_empty() && entry.kind == Kind::Proposal {
+        let folder = repo
+            .item(repo.tree_of(tip)?, &paths::folder(this.name()))?
+            .map_or(repo.empty_tree(), |item| item.id);
+        let flaw = read_folder(repo, &project.trunk.config, this.name(), folder)
+            .err()
+            .map(|flaw| flaw.to_string());
+        work.dossier.begin(CommitId(tip));
+        work.dossier.judged(
+            "loops check",
+            flaw.is_none(),
+            flaw.as_deref().unwrap_or("the contract is valid"),
+            0,
+        );
+        Ok(false)
+    } else if objections.is_empty() {
         run.run_checks(&mut work, Some(&inspection))
     } else {
         Ok(work.dossier.refuse(CommitId(tip), &objections))
@@ -229,7 +248,7 @@ pub fn verify_entry(project: &Project, name: &str, watcher: &dyn Watcher) -> Res
         work.flags = entry
             .flags
             .iter()
-            .filter(|flag| flag.contains(" says: "))
+            .filter(|flag| flag.contains(" says: ") || entry.kind == Kind::Proposal)
             .cloned()
             .chain(inspection.judgement.flags)
             .chain(is_unseen.then(|| "the verifier has not judged this commit".to_owned()))

@@ -311,7 +311,7 @@ impl Pair<'_> {
 impl fmt::Display for Difference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(how) = self.loosens {
-            write!(f, "LOOSENS ({how}) ")?;
+            write!(f, "loosens ({how}) ")?;
         }
         write!(f, "{}: {}", self.subject, self.change)
     }

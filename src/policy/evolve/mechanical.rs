@@ -1,10 +1,10 @@
 //! The changes to a contract that follow from the facts alone. None of them loosens anything.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
 use toml_edit::{Array, DocumentMut, Item, Table, TableLike, Value};
 
-use super::{Record, diagnosis::Diagnosis, list};
+use super::{Record, diagnosis::Diagnosis};
 use crate::model::{
     config::Config,
     contract::Contract,
@@ -206,13 +206,4 @@ fn push(table: &mut dyn TableLike, key: &str, item: &str) -> Option<()> {
     let items = table.entry(key).or_insert(toml_edit::value(Array::new())).as_array_mut()?;
     let is_new = items.iter().all(|known| known.as_str() != Some(item));
     is_new.then(|| items.push(item))
-}
-
-impl fmt::Display for Tuning {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.reasons.is_empty() {
-            return writeln!(f, "\nNo change follows from the facts alone.");
-        }
-        list(f, "Changes that follow from the facts alone", &self.reasons)
-    }
 }

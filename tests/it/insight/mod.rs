@@ -4,4 +4,5 @@ mod browser;
 mod cost;
 mod dashboard;
 mod evolve;
+mod proposals;
 mod scripted;

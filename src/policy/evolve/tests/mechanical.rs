@@ -25,7 +25,11 @@ fn edits_keep_comments_and_prose() {
         "# Hourly, for now.\nschedule = '7 * * * 1-5' # not at weekends\n\n[limits]\n# Generous.\nmax_cost = 10 # dollars",
     );
     let tuning = tuned(&before, &story);
-    insta::assert_snapshot!(format!("{}{tuning}", tuning.text));
+    insta::assert_snapshot!(format!(
+        "{}\nChanges that follow from the facts alone:\n- {}",
+        tuning.text,
+        tuning.reasons.join("\n- ")
+    ));
     let deny = Folder::new(&name(), &tuning.text, [].into(), &Config::default())
         .unwrap()
         .contract

@@ -1,0 +1,279 @@
+//! Evolve as a run: at most one proposal, fenced to the loop's own folder, which only a person can merge.
+
+use anyhow::Result;
+use gix::ObjectId;
+
+use super::{
+    Halt, Run, RunReport,
+    execute::{End, Work, blocked},
+};
+use crate::{
+    engine::{
+        evolve::{Assessment, Study},
+        ledger::Ledger,
+    },
+    git::trees::Item,
+    model::{
+        agent::Agent,
+        document::Flaw,
+        entry::{Entry, Kind, Lane, Status, clean_body},
+        history::Voice,
+        ids::CommitId,
+        log::{Outcome, Role},
+        message::Message,
+        money::Cost,
+        paths, text,
+    },
+};
+
+const TRANSCRIPTS: usize = 3;
+const TRANSCRIPT_BYTES: usize = 6000;
+
+/// How `loops evolve` was asked for.
+#[derive(Clone, Copy, Debug)]
+pub struct Evolution {
+    /// How many of the last runs the diagnosis covers.
+    pub runs: usize,
+    pub uses_agent: bool,
+}
+
+impl Run<'_> {
+    pub(super) fn evolve(&mut self, evolution: Evolution) -> Result<RunReport> {
+        let (project, name) = (self.project, self.this.name());
+        crate::engine::settle::settle_all(project)?;
+        self.enter("diagnose".to_owned());
+        let study =
+            Study::of(project, &project.repo, &project.journal.view()?, self.this, evolution.runs)?;
+        let held = |why: String| {
+            Ok(RunReport { outcome: Outcome::Held, ..RunReport::failure(name.as_str(), why) })
+        };
+        let entry = match study.pending() {
+            Some(pending) if pending.status == Status::Open => pending.clone(),
+            Some(pending) => {
+                return held(format!(
+                    "proposal {} waits for a decision, and there is one at a time",
+                    pending.id()
+                ));
+            }
+            None => {
+                let title = if study.is_revert {
+                    format!("Revert the last change to {name}")
+                } else {
+                    format!("Improve the loop {name}")
+                };
+                Entry::new(
+                    name,
+                    Kind::Proposal,
+                    &format!("evolve {}", self.id),
+                    &title,
+                    "",
+                    self.began,
+                )
+            }
+        };
+        let agent = self
+            .contract
+            .evolver
+            .as_ref()
+            .filter(|_| evolution.uses_agent && (!study.is_revert || entry.lane.is_some()));
+        if agent.is_some()
+            && let Err(Halt(outcome, why)) = self.lease_for_evolve()?
+        {
+            return held(why).map(|report| RunReport { outcome, ..report });
+        }
+        self.charge(Role::Evolve, Cost::FREE);
+        let mut work = Work::on(&entry);
+        work.end = self
+            .propose(&study, agent, &mut work)
+            .unwrap_or_else(|error| End::Halted(Halt::of(&error)));
+        self.back_up(&work.entry);
+        self.file_proposal(work)?;
+        self.publish()?;
+        self.record(None)
+    }
+
+    fn lease_for_evolve(&mut self) -> Result<Result<(), Halt>> {
+        let project = self.project;
+        let allowance = project.agree(|txn| {
+            if let Some(cause) = project.unreachable() {
+                return Ok(Err(Halt(Outcome::Failed, cause)));
+            }
+            let mut ledger = Ledger::open(project, txn, self.contract)?;
+            let allowance = self
+                .allowance_for(txn, &ledger.books)?
+                .and_then(|allowance| self.ready_to_start(allowance));
+            if let Ok(allowance) = allowance {
+                self.reserve(&mut ledger.books, allowance);
+                self.commit(txn, &mut ledger, "evolve starts", None)?;
+            }
+            Ok(allowance)
+        })?;
+        Ok(allowance.map(|allowance| self.allowance = Some(allowance)))
+    }
+
+    fn proposed_folder(&self, work: &Work) -> Result<ObjectId> {
+        let Some(tip) = work.entry.lane.and_then(|lane| lane.tip) else {
+            return Ok(self.this.folder);
+        };
+        let (repo, path) = (&self.project.repo, paths::folder(self.this.name()));
+        Ok(repo
+            .item(repo.tree_of(tip.0)?, &path)?
+            .and_then(Item::folder)
+            .unwrap_or(repo.empty_tree()))
+    }
+
+    /// Puts the change that needs no model on the proposal's branch.
+    fn commit_study(&self, study: &Study, entry: &mut Entry) -> Result<()> {
+        let (repo, trunk, name) = (&self.project.repo, &self.project.trunk, self.this.name());
+        let folder = Item { kind: gix::objs::tree::EntryKind::Tree, id: study.folder };
+        let tree = repo.edit_tree(trunk.tree, [(paths::folder(name), Some(folder))])?;
+        let message = Message::new(name, &entry.title)
+            .because(&study.reasons)
+            .trailer("Loop", name)
+            .trailer("Entry", entry.id());
+        let tip = repo.signed(
+            Some(trunk.tip),
+            repo.write_commit(tree, Some(trunk.tip), Voice::Loops, &message.to_string())?,
+        )?;
+        repo.set_ref(
+            &format!("refs/heads/{}", paths::lane_branch(name, &entry.id())),
+            Some(tip),
+            "commit: by loops",
+        )?;
+        entry.lane = Some(Lane { base: CommitId(trunk.tip), tip: Some(CommitId(tip)) });
+        entry.summary = Some(study.reasons.join("; "));
+        Ok(())
+    }
+
+    fn propose(&mut self, study: &Study, agent: Option<&Agent>, work: &mut Work) -> Result<End> {
+        let project = self.project;
+        if work.entry.lane.is_none() && study.folder != self.this.folder {
+            self.commit_study(study, &mut work.entry)?;
+        }
+        if let Some(agent) = agent {
+            self.let_agent_propose(study, agent, work)?;
+        }
+        let folder = self.proposed_folder(work)?;
+        let Some(tip) = work
+            .entry
+            .lane
+            .and_then(|lane| lane.tip)
+            .filter(|_| folder != self.this.folder && !study.was_rejected(folder))
+        else {
+            return Ok(End::NothingToChange);
+        };
+        let Assessment { text, loosens } =
+            study.assess(project, &project.repo, self.this, folder)?;
+        let reasons = if study.reasons.is_empty() {
+            String::new()
+        } else {
+            format!("From the record alone:\n- {}\n", study.reasons.join("\n- "))
+        };
+        work.entry.body = clean_body(&self.scrub(&format!("{reasons}{text}\n{}", study.facts())));
+        work.entry.rev = Some(folder.to_string());
+        work.flags
+            .extend(loosens.iter().map(|difference| text::one_line(&self.scrub(difference), 300)));
+        work.dossier.begin(tip);
+        work.dossier.judged(
+            "loops check",
+            true,
+            "the contract is valid; nothing of it has been run",
+            0,
+        );
+        Ok(End::Offered)
+    }
+
+    fn let_agent_propose(&mut self, study: &Study, agent: &Agent, work: &mut Work) -> Result<()> {
+        let (project, view) = (self.project, self.project.journal.view()?);
+        let (lane, record) = self.open_lane(&work.entry)?;
+        work.entry.lane = Some(record);
+        let runs = study
+            .record
+            .log
+            .iter()
+            .rev()
+            .flat_map(|line| project.transcripts(self.this.name(), &line.facts.run));
+        let output = |transcript: String| {
+            text::abridge(
+                transcript.rsplit(super::call::OUTPUT_RULE).next().unwrap_or_default(),
+                TRANSCRIPT_BYTES,
+            )
+        };
+        let transcripts: Vec<_> = runs.take(TRANSCRIPTS).map(output).collect();
+        let mut feedback = String::new();
+        for _ in 0..self.limits.max_runs {
+            self.enter("evolve".to_owned());
+            let prompt = self.briefed(&view, |briefing| {
+                briefing.evolver(
+                    &work.entry,
+                    &study.facts(),
+                    &study.reasons,
+                    &transcripts,
+                    &feedback,
+                )
+            })?;
+            let answer = self.call(Role::Evolve, agent, &lane, Some(&work.entry), &prompt);
+            if let Ok(answer) = &answer {
+                work.hear(answer, |text| self.scrub(text));
+                work.entry.summary = Some(answer.summary.clone())
+                    .filter(|summary| !summary.is_empty())
+                    .or(work.entry.summary.take());
+            }
+            self.save(&lane, work)?;
+            let answer = answer?;
+            answer.halt.map_or(Ok(()), Err)?;
+            if let Some(why) = answer.reports.blocked() {
+                return Err(blocked(format!("the agent needs a person: {}", self.scrub(why))));
+            }
+            match study.assess(project, &project.repo, self.this, self.proposed_folder(work)?) {
+                Err(error) if error.is::<Flaw>() => feedback = error.to_string(),
+                assessed => return assessed.map(drop),
+            }
+        }
+        Err(blocked(format!("its contract does not pass `loops check`: {feedback}")))
+    }
+
+    /// A proposal becomes an entry only if there is something to look at.
+    fn file_proposal(&mut self, mut work: Work) -> Result<()> {
+        let (project, id) = (self.project, work.entry.id());
+        let lane = project.worktree_of(&id);
+        let is_known = project.journal.view()?.entry(&id)?.is_some();
+        let is_void = match &work.end {
+            End::Offered => false,
+            End::NothingToChange => true,
+            End::Halted(_) => !self.has_work(&work.entry),
+        };
+        if is_void {
+            lane.map(|lane| lane.destroy()).transpose()?;
+            project.repo.set_ref(
+                &format!("refs/heads/{}", paths::lane_branch(self.this.name(), &id)),
+                None,
+                "",
+            )?;
+        }
+        match &mut work.end {
+            End::Halted(halt) if is_void && !is_known => self.results.push(halt.clone()),
+            _ if is_void && !is_known => {
+                let account =
+                    work.entry.summary.map(|summary| format!(": {summary}")).unwrap_or_default();
+                self.results.push(Halt(Outcome::Ok, format!("evolve proposes no change{account}")));
+            }
+            end => {
+                // Nothing resumes a proposal unasked.
+                if let End::Halted(Halt(outcome, _)) = end {
+                    *outcome = Outcome::Blocked;
+                }
+                return self.update(|run, txn, mut ledger, _| {
+                    let entry =
+                        ledger.books.entries.entry(id).or_insert_with(|| work.entry.clone());
+                    (entry.body, entry.rev) = (work.entry.body.clone(), work.entry.rev.clone());
+                    let Halt(outcome, account) = run.apply_work(txn, &mut ledger, work)?;
+                    run.commit(txn, &mut ledger, &format!("proposal {account}"), None)?;
+                    run.results.push(Halt(outcome, format!("proposal {account}")));
+                    Ok(())
+                });
+            }
+        }
+        Ok(())
+    }
+}
