@@ -13,6 +13,9 @@ require() {
 }
 
 require jq
+# jq 1.6 reads a UTC time an hour off while the local zone has summer time.
+jq() { TZ=UTC command jq "$@"; }
+
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 trap 'exit 2' HUP INT TERM

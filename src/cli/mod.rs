@@ -17,6 +17,7 @@ mod run;
 mod schedule;
 mod show;
 mod signals;
+mod skill;
 mod status;
 mod sync;
 mod tick;
@@ -121,6 +122,8 @@ enum Command {
     /// Answer from inside a run; for agents and scripts
     #[command(subcommand)]
     Report(Report),
+    /// Install the skill that teaches a coding agent to write and debug a contract
+    Skill(skill::Args),
     /// Print shell completions
     Completions { shell: clap_complete::Shell },
 }
@@ -193,6 +196,7 @@ pub fn main() -> ExitCode {
         Command::Doctor => doctor::run(&context),
         Command::Hooks(command) => hooks::run(&context, &command),
         Command::Report(report) => report::run(&context, &report),
+        Command::Skill(args) => skill::run(&context, &args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "loops", &mut script);

@@ -1,7 +1,12 @@
 //! Each template as `loops add` writes it, over simulated days, with a scripted agent and its real scripts.
 
+mod catalog;
+mod crm_outreach;
 mod dependency_triage;
+mod error_sweep;
 mod react_doctor;
+mod stand_ins;
+mod support_triage;
 mod upkeep;
 
 use serde_json::Value;
@@ -46,6 +51,14 @@ impl World {
         self.entries().into_iter().filter(is_wanted).collect()
     }
 
+    /// Their keys, sorted.
+    fn keys_with_status(&self, kind: &str, status: &str) -> Vec<String> {
+        let entries = self.with_status(kind, status);
+        let mut keys: Vec<_> = entries.iter().map(|entry| text(entry, "key").to_owned()).collect();
+        keys.sort();
+        keys
+    }
+
     /// The one change that waits for review, which has passed its checks.
     #[track_caller]
     fn offer(&self) -> Value {
@@ -59,11 +72,40 @@ impl World {
         self.sh(&format!("git merge -q --no-edit {}", text(entry, "branch")));
     }
 
+    #[track_caller]
+    fn decide_draft(&self, decision: &[&str], key: &str) {
+        let is_it = |entry: &Value| entry["kind"] == "draft" && entry["key"] == key;
+        let draft = self.entries().into_iter().find(is_it).unwrap();
+        self.loops(&[&["inbox"], decision, &[text(&draft, "id")]].concat()).ok();
+    }
+
     /// The values that the loop's log holds for a metric, oldest first.
     fn metric_values(&self, name: &str, metric: &str) -> Vec<f64> {
         let log = self.sh(&format!("cat .loops/logs/{name}/*.md"));
         let pattern = regex::Regex::new(&format!(r#""{metric}":([\d.]+)"#)).unwrap();
         pattern.captures_iter(&log).map(|found| found[1].parse().unwrap()).collect()
+    }
+
+    /// Puts a `curl` on the PATH that notes its arguments and runs the real one.
+    fn note_curl_s_arguments(&self) {
+        let (root, curl) = (self.root.display(), self.sh("command -v curl"));
+        let wrapper = format!("#!/bin/sh\necho \"$@\" >>{root}/arguments\nexec {curl} \"$@\"\n");
+        self.write(self.root.join("bin/curl"), &wrapper);
+        self.set_variable("PATH", self.sh(&format!("chmod +x ../bin/curl; echo {root}/bin:$PATH")));
+    }
+
+    #[track_caller]
+    fn assert_never_an_argument(&self, word: &str) {
+        let arguments = self.read(self.root.join("arguments"));
+        assert!(arguments.contains("--max-time") && !arguments.contains(word), "{arguments}");
+    }
+
+    #[track_caller]
+    fn assert_never_committed(&self, words: &[&str]) {
+        let history = self.sh("git log --all --patch");
+        for word in words {
+            assert!(!history.contains(word), "`{word}` was committed:\n{history}");
+        }
     }
 }
 

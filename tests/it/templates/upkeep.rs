@@ -1,5 +1,6 @@
 //! The templates that need only git and a shell: doc-maintainer, housekeeper, bug-fixer and follow-up.
 
+use super::text;
 use crate::support::world::World;
 
 /// A program that adds wrongly when the first number is 0, with a test that misses it.
@@ -106,4 +107,33 @@ fn bug_fixer_sleeps_until_it_is_handed_a_bug_and_its_fix_needs_a_test() {
     assert_eq!(world.field("zero", "status"), "watching");
     world.later("8d", name, "empty");
     assert_eq!(world.field("zero", "status"), "done");
+}
+
+#[test]
+fn follow_up_checks_in_for_a_week_and_then_asks_to_be_finished() {
+    let (world, name) = (World::new(), "follow-up");
+    let shipped = world.sh("git log -1 --format=%h");
+    world.add_template(
+        name,
+        &format!(
+            r#"told "of 7 on commit {shipped}"
+            echo "$LOOPS_KEY: fine" >>"$LOOPS_STATE"
+            loops report metric days "$(grep -c fine "$LOOPS_STATE")"
+            loops report summary "all is well""#
+        ),
+    );
+    for day in 1..=7 {
+        world.later("1d", name, "ok");
+        world.write("later.txt", &day.to_string());
+        world.commit("later work");
+    }
+    assert_eq!(world.metric_values(name, "days"), [1., 2., 3., 4., 5., 6., 7.]);
+    assert_eq!(world.sh("git branch --list 'loops/*'"), "");
+
+    world.script_agent(name, "exit 1");
+    world.advance("1d");
+    world.loops(&["tick"]).ok();
+    world.loops(&["inbox", "approve", text(&world.entry("finished"), "id")]).ok();
+    world.advance("1d");
+    assert!(world.tick().is_empty());
 }
