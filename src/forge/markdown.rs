@@ -4,13 +4,13 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::http::{Origin, clip, encode_except};
+use crate::{
+    http::{Origin, clip, encode_except},
+    model::text,
+};
 
 /// Invisible, and no part of a name or a number.
 pub const BREAK: char = '\u{200b}';
-
-static COLOUR: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\x1b\[[0-9;?]*[ -/]*[@-~]").expect("valid pattern"));
 
 /// A reference to an issue, up to its number: `#1`, `!1`, `GH-1`, Jira's `ABC-1`, or a URL.
 static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
@@ -21,11 +21,7 @@ static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
 /// Breaks mentions, references and slash commands. Code blocks need it too: forges and bots scan
 /// the raw text, and a squash merge copies it into a commit message.
 fn defuse(text: &str) -> String {
-    let is_hidden = |c: char| {
-        (c.is_control() && c != '\n' && c != '\t')
-            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    let text = COLOUR.replace_all(text, "").replace(is_hidden, "");
+    let text = text::printable(text);
     let text = REFERENCE.replace_all(&text, format!("${{1}}{BREAK}${{2}}"));
     let text = text.replace('@', &format!("@{BREAK}"));
     let guard = |line: &str| match line.trim_start().chars().next() {
@@ -53,7 +49,7 @@ fn escape(text: &str) -> String {
 }
 
 fn one_line(text: &str) -> String {
-    defuse(&text.split_whitespace().collect::<Vec<_>>().join(" "))
+    defuse(&text::one_line(text, usize::MAX))
 }
 
 /// For a title, which is not Markdown.
