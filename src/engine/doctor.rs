@@ -7,8 +7,10 @@ use crate::{
     agent::login,
     error::Problem,
     exec::{Env, sandbox},
+    forge::Forge,
     git::{Repo, hooks::Hooks},
-    model::contract::Contract,
+    model::{contract::Contract, notify::NotifySettings},
+    notify,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, serde::Serialize)]
@@ -96,12 +98,14 @@ pub fn diagnose(repo: &Repo) -> Result<Vec<Diagnosis>> {
         .filter_map(|folder| project.load(folder).ok()?.ok())
         .map(|this| this.contract)
         .collect();
+    examine_remote(&mut chart, &project);
     examine_sandbox(&mut chart, &project, &contracts);
     match Variables::load(repo, &project.trunk.config) {
         Ok(variables) => {
             for contract in &contracts {
                 examine_agents(&mut chart, contract, &variables);
             }
+            examine_notifications(&mut chart, &project.trunk.config.notify, &variables);
         }
         Err(error) => chart.error(Level::Problem, "env_file", &error),
     }
@@ -118,6 +122,56 @@ pub fn diagnose(repo: &Repo) -> Result<Vec<Diagnosis>> {
     }
     examine_schedules(&mut chart, &project)?;
     Ok(chart.0)
+}
+
+fn examine_remote(chart: &mut Chart, project: &Project) {
+    let Some(remote) = project.remote() else { return };
+    match remote.has_branch(&project.trunk.name) {
+        Ok(has_trunk) if !has_trunk || project.trunk.is_unpublished => chart.note(
+            Level::Problem,
+            "remote",
+            format!("{}/{} has no .loops folder yet", remote.name, project.trunk.name),
+            "push or merge the commit that adds it",
+        ),
+        Ok(_) => chart.ok("remote", format!("{} answers", remote.name)),
+        Err(error) => chart.error(Level::Problem, "remote", &error),
+    }
+    match project.forge().and_then(|forge| forge.map(Forge::is_public).transpose()) {
+        Ok(None) => chart.ok("forge", "none: lanes are pushed as branches, with no pull request"),
+        Ok(Some(false)) => chart.ok("forge", "it takes the token"),
+        Ok(Some(true)) => chart.note(
+            Level::Warning,
+            "forge",
+            "it takes the token; the repository is public, and so is the journal",
+            "have sources mark customers' text as `private`",
+        ),
+        Err(error) => chart.error(Level::Problem, "forge", &error),
+    }
+}
+
+fn examine_notifications(chart: &mut Chart, settings: &NotifySettings, variables: &Variables) {
+    match notify::check(settings) {
+        Ok(()) if settings.is_silent() => {}
+        Ok(()) => chart.ok("notify", "the settings are valid; nothing was sent to try them"),
+        Err(error) => chart.error(Level::Problem, "notify", &error),
+    }
+    note_unset(chart, "notify", settings.variables(), variables);
+}
+
+fn note_unset<'a>(
+    chart: &mut Chart,
+    topic: &str,
+    names: impl Iterator<Item = &'a str>,
+    variables: &Variables,
+) {
+    for name in names.filter(|name| variables.get(name).is_none()) {
+        chart.note(
+            Level::Warning,
+            topic,
+            format!("{name} is not set"),
+            "export it, or put it in the file that `env_file` names",
+        );
+    }
 }
 
 fn examine_sandbox(chart: &mut Chart, project: &Project, contracts: &[Contract]) {
@@ -150,14 +204,7 @@ fn examine_sandbox(chart: &mut Chart, project: &Project, contracts: &[Contract])
 
 fn examine_agents(chart: &mut Chart, contract: &Contract, variables: &Variables) {
     let topic = contract.name.as_str();
-    for name in contract.variables().filter(|name| variables.get(name).is_none()) {
-        chart.note(
-            Level::Warning,
-            topic,
-            format!("{name} is not set"),
-            "export it, or put it in the file that `env_file` names",
-        );
-    }
+    note_unset(chart, topic, contract.variables().map(String::as_str), variables);
     let mut agents: Vec<_> = contract.agents().collect();
     agents.dedup_by_key(|agent| agent.to_string());
     for agent in agents {

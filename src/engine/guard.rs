@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use crate::{
-    error::problem,
+    error::{Problem, problem},
     git::{Repo, names_in, trunk::LoopFolder},
     model::{
         config::Config,
@@ -28,9 +28,15 @@ pub struct Findings {
 
 impl Findings {
     fn read_config(&mut self, text: Option<&str>) -> Config {
-        Config::parse(text.unwrap_or_default())
-            .map_err(|flaw| self.flaws.push(*flaw))
-            .unwrap_or_default()
+        let text = text.unwrap_or_default();
+        let config = Config::parse(text).map_err(|flaw| self.flaws.push(*flaw)).unwrap_or_default();
+        if let Some(Problem { cause, remedy, .. }) =
+            crate::notify::check(&config.notify).err().and_then(|error| error.downcast().ok())
+        {
+            self.flaws
+                .push(*Document { path: paths::CONFIG, text }.flaw_at("[notify]", cause, remedy));
+        }
+        config
     }
 
     fn read(&mut self, path: &str, text: &str, config: &Config, has_file: &dyn Fn(&str) -> bool) {

@@ -115,7 +115,7 @@ impl Remote {
         Ok(Update { name: format!("{WIP}{id}"), to, over: self.wip(id)? })
     }
 
-    fn call(&self, git: Git, what: &str) -> Result<()> {
+    fn call(&self, git: Git, what: &str) -> Result<Vec<u8>> {
         let remedy = format!(
             "check that `git fetch {}` and `git push` work here without a prompt",
             self.name
@@ -124,7 +124,7 @@ impl Remote {
             .output()
             .map_err(|error| problem(format!("cannot {what} {}: {error:#}", self.name), &remedy))?;
         if output.ending.is_success() {
-            return Ok(());
+            return Ok(output.stdout);
         }
         let said = text::decode(&[output.stderr, output.stdout].concat());
         let said: Vec<_> = said
@@ -154,16 +154,18 @@ impl Remote {
             names.iter().fold(git, |git, name| git.arg(format!("+{name}:{}", self.noted_as(name)))),
             "fetch from",
         )
+        .map(drop)
     }
 
     /// Brings the trunk, the journal, the lanes and unfinished work. A single-branch clone would bring none of them by itself.
     pub fn fetch(&self, trunk: &str, journal: &str) -> Result<()> {
         let is_first = self.tip(journal)?.is_none();
-        let journal = format!("refs/heads/{journal}*");
-        if is_first && self.repo.is_shallow() {
+        // With `--depth`, git fails where there is nothing to fetch.
+        if is_first && self.repo.is_shallow() && self.has_branch(journal)? {
             // A CI job needs the journal's newest commit only. A full clone is never made shallow.
-            self.fetch_refs(&["--depth=1"], std::slice::from_ref(&journal), LONG_PATIENCE)?;
+            self.fetch_refs(&["--depth=1"], &[format!("refs/heads/{journal}")], LONG_PATIENCE)?;
         }
+        let journal = format!("refs/heads/{journal}*");
         let mut names =
             vec![format!("refs/heads/{trunk}"), "refs/heads/loops/*".to_owned(), format!("{WIP}*")];
         names.extend((!journal.starts_with("refs/heads/loops/")).then_some(journal));
@@ -172,6 +174,12 @@ impl Remote {
 
     pub fn fetch_branch(&self, branch: &str) -> Result<()> {
         self.fetch_refs(&[], &[format!("refs/heads/{branch}*")], PATIENCE)
+    }
+
+    /// Asks the remote, and fetches nothing.
+    pub fn has_branch(&self, branch: &str) -> Result<bool> {
+        let git = self.repo.git(&["ls-remote", &self.name, &format!("refs/heads/{branch}")]);
+        Ok(!self.call(git.within(PATIENCE), "reach")?.is_empty())
     }
 
     /// Gives a shallow clone the trunk's history, without which no merge can be recognised.

@@ -81,6 +81,9 @@ pub fn review_json(review: &Review) -> Value {
         (json!(entry.body), json!(entry.summary), json!(entry.evidence));
     (all["history"], all["changes"], all["merge"]) =
         (notes.collect(), changes.collect(), json!(review.merge_command));
+    if let Some(offer) = &entry.offer {
+        all["pull_request"] = json!(offer.url);
+    }
     all
 }
 
@@ -235,6 +238,7 @@ pub fn show(review: &Review) -> String {
         ("evidence", evidence(review)),
         ("cost", one((!entry.cost.is_free()).then(|| entry.cost.to_string()))),
         ("branch", one(entry.branch())),
+        ("offered", one(entry.offer.as_ref().and_then(|offer| offer.url.clone()))),
         ("lane", one(review.lane.as_ref().map(|lane| lane.display().to_string()))),
         ("history", history.collect()),
         (
