@@ -28,6 +28,10 @@ pub fn run(context: &Context, args: &Args) -> Result<ExitCode> {
     if uncommitted.is_some_and(|paths| !paths.is_empty()) {
         view::warn("the lane has uncommitted changes, which were not checked");
     }
-    landed(&project)?;
+    // As a CI check it may have a read-only token, and the verdict is what counts.
+    match project.unreachable() {
+        Some(cause) => view::warn(format!("the verdict stays in this clone: {cause}")),
+        None => drop(landed(&project)?),
+    }
     Ok(exit_code(entry.verdict != Verdict::Failed))
 }

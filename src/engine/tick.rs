@@ -139,22 +139,27 @@ pub fn tick(
         } else if (event.is_some() || is_due(&this.contract, &state, view.now()))
             && is_ready(project, &this.contract, &state)
         {
-            let trigger = event.map_or(Trigger::Schedule, Trigger::Event);
-            let ended = run::run(project, &this, trigger, request, watcher).and_then(|ran| {
-                // Without `every`, only a person's request for changes brings evolve back.
-                let may_evolve = this.contract.evolve_every.is_some() || state.wanted.is_some();
-                if may_evolve {
-                    evolve_if_due(project, &this, ran, request, watcher)
-                } else {
-                    Ok(ran)
-                }
-            });
-            ended
-                .unwrap_or_else(|error| {
+            let mut ended = Vec::new();
+            // An event comes once, so it is filed even with the remote out of reach.
+            if event.is_some() || project.unreachable().is_none() {
+                let trigger = event.map_or(Trigger::Schedule, Trigger::Event);
+                let ran = run::run(project, &this, trigger, request, watcher).and_then(|ran| {
+                    // Without `every`, only a person's request for changes brings evolve back.
+                    let may_evolve = this.contract.evolve_every.is_some() || state.wanted.is_some();
+                    if may_evolve {
+                        evolve_if_due(project, &this, ran, request, watcher)
+                    } else {
+                        Ok(ran)
+                    }
+                });
+                ended = ran.unwrap_or_else(|error| {
                     vec![RunReport::failure(folder.name.as_str(), crate::error::describe(&error))]
-                })
-                .into_iter()
-                .for_each(&mut tell);
+                });
+            }
+            if ended.is_empty() {
+                ended.extend(project.put_off(this.name(), request.is_dry));
+            }
+            ended.into_iter().for_each(&mut tell);
         }
     }
     if !request.is_dry {

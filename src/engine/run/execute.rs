@@ -156,6 +156,10 @@ impl Run<'_> {
             }
             // The work is saved whatever ended the call.
             let (tree, inspection) = self.save(&lane, work)?;
+            if self.shares() {
+                // If it fails, `back_up` tries again and reports it.
+                drop(self.project.push_wip(&work.entry));
+            }
             let answer = answer?;
             if let Some(halt) = answer.halt.clone() {
                 return Err(halt.into());

@@ -95,7 +95,7 @@ impl Run<'_> {
         let (state, now) = (&ledger.books.state, ledger.books.now);
         if matches!(self.trigger, Trigger::Schedule)
             && self.shares()
-            && !tick::is_due(self.contract, state, now)
+            && (!tick::is_due(self.contract, state, now) || self.project.unreachable().is_some())
         {
             return Ok(Step::Decided(Plan::Done(None)));
         }

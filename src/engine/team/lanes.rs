@@ -4,13 +4,12 @@ use anyhow::{Result, bail};
 use gix::ObjectId;
 
 use crate::{
-    engine::project::Project,
-    error::problem,
+    engine::{project::Project, run::Halt},
     git::{
         merged::Progress,
         remote::{Remote, Update},
     },
-    model::{entry::Entry, paths},
+    model::{entry::Entry, log::Outcome, paths},
 };
 
 impl Project {
@@ -79,14 +78,20 @@ impl Project {
 
     pub(super) fn push_lane(&self, remote: &Remote, entry: &Entry, tip: ObjectId) -> Result<()> {
         let branch = paths::lane_branch(&entry.owner, &entry.id());
+        // A reviewer may have pushed while the agent was at work.
+        remote.fetch_branch(&branch)?;
         let mut update = Update::branch(&branch, tip);
         match remote.tip(&branch)? {
             Some(theirs) if self.repo.is_ancestor(tip, theirs) => return Ok(()),
             Some(theirs) if self.repo.is_ancestor(theirs, tip) => {}
             Some(theirs) if !self.has_unmerged_work(theirs)? => update.over = Some(theirs),
-            Some(_) => bail!(problem(
-                format!("{branch} has commits on {} that this lane lacks", remote.name),
-                format!("run `loops inbox revise {} TEXT` to build on them", entry.id())
+            Some(_) => bail!(Halt(
+                Outcome::Blocked,
+                format!(
+                    "{branch} has commits on {} that this lane lacks; run `loops inbox revise {} TEXT` to build on them",
+                    remote.name,
+                    entry.id()
+                )
             )),
             None => {}
         }

@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    path::PathBuf,
     time::{Duration, Instant},
 };
 
@@ -11,7 +12,7 @@ use crate::{
     engine::{project::Project, run::RunReport, variables::Variables},
     error::describe,
     exec::{Env, Job},
-    git::journal::Txn,
+    git::{journal::Txn, replace_file},
     model::{
         entry::{Entry, Kind, Status},
         ids::{EntryId, LoopName},
@@ -72,6 +73,9 @@ impl Project {
 
     /// Sends what is new since `before`. A notice that cannot be sent is a warning: the journal has it all.
     pub fn notify(&self, before: Option<Attention>, report: &RunReport) {
+        if before.is_some() && self.unreachable().is_none() {
+            drop(std::fs::remove_file(self.outage_note()));
+        }
         let sent = before.map(|before| {
             self.notices(&before, report).and_then(|notices| {
                 notices.iter().take(MOST_NOTICES).try_for_each(|notice| self.send(notice))
@@ -80,6 +84,30 @@ impl Project {
         if let Some(Err(error)) = sent {
             self.warn(format!("cannot notify: {}", describe(&error)));
         }
+    }
+
+    /// Exists from the notice that the remote failed until a run gets through.
+    fn outage_note(&self) -> PathBuf {
+        self.repo.local_dir().join("outage")
+    }
+
+    /// With the remote out of reach, a due loop keeps its slot: another machine may serve it, or this one later.
+    pub fn put_off(&self, name: &LoopName, is_dry: bool) -> Option<RunReport> {
+        let cause = self.unreachable()?;
+        if !is_dry && !self.trunk.config.notify.is_silent() && !self.outage_note().exists() {
+            let told = replace_file(&self.outage_note(), "").and_then(|()| {
+                self.send(&Notice {
+                    event: Event::Failed,
+                    loop_name: name.to_string(),
+                    title: format!("{name} waits for the remote"),
+                    detail: self.secrets()?.redact(&cause).into_owned(),
+                    entry_id: None,
+                    url: None,
+                })
+            });
+            told.unwrap_or_else(|error| self.warn(format!("cannot notify: {}", describe(&error))));
+        }
+        Some(RunReport::failure(name.as_str(), "it stays due until the remote answers".to_owned()))
     }
 
     fn notices(&self, before: &Attention, report: &RunReport) -> Result<Vec<Notice>> {

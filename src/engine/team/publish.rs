@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 
 use crate::{
-    engine::project::Project,
+    engine::{project::Project, run::Halt},
     error::describe,
     forge::{self, Forge, PullState, text as pull},
     git::journal::Txn,
@@ -15,9 +15,14 @@ use crate::{
         history::Voice,
         ids::{CommitId, EntryId, LoopName},
         paths,
+        span::Span,
+        state::Hold,
     },
-    policy::books::Books,
+    policy::{books::Books, budget},
 };
+
+/// Trying on each tick would let a short outage of the forge pause the loop.
+const RETRY: Span = Span::minutes(15);
 
 /// What was done for one entry. A step that failed is tried again later, and no step before it.
 #[derive(Clone)]
@@ -26,12 +31,21 @@ pub struct Published {
     offer: Option<Offer>,
     files: Vec<Artifact>,
     pub failure: Option<String>,
+    /// Trying again would fail again.
+    needs_person: bool,
 }
 
 impl Published {
     pub fn apply(&self, books: &mut Books) {
-        if self.failure.is_some() {
-            books.state.wanted = Some(format!("{} is not published yet", self.id));
+        match &self.failure {
+            Some(why) if self.needs_person => return books.turn(&self.id, Status::Blocked, why),
+            Some(_) => {
+                books.state.wanted = Some(format!("{} is not published yet", self.id));
+                let until = RETRY.after(books.now);
+                books.state.hold.take_if(|hold| hold.until < until);
+                books.state.hold.get_or_insert(Hold { until, reason: budget::BACK_OFF.to_owned() });
+            }
+            None => {}
         }
         let Some(entry) = books.entries.get_mut(&self.id).filter(|entry| entry.lane.is_some())
         else {
@@ -56,7 +70,7 @@ impl Published {
 impl Project {
     /// Publishes those of a loop's changes in review that the remote does not have as they are.
     pub fn publish(&self, name: &LoopName) -> Result<Vec<Published>> {
-        let Some(remote) = self.reachable_remote() else { return Ok(Vec::new()) };
+        let Some(remote) = self.remote() else { return Ok(Vec::new()) };
         let (view, mut all) = (self.journal.view()?, Vec::new());
         for entry in view.inbox()?.entries.iter().filter(|entry| {
             entry.owner == *name && entry.status == Status::Review && !entry.is_trial
@@ -75,13 +89,15 @@ impl Project {
             }
             let mut files = evidence.files.clone();
             let offer = self
-                .push_wip(entry)
+                .unreachable()
+                .map_or_else(|| self.push_wip(entry), |cause| Err(anyhow!(cause)))
                 .and_then(|()| self.push_lane(&remote, entry, evidence.commit.0))
                 .and_then(|()| self.offer(&view, entry, evidence.commit, &mut files));
             let failure = offer.as_ref().err().map(|error| {
                 format!("{} is kept, but not published: {}", entry.id(), describe(error))
             });
-            all.push(Published { id: entry.id(), offer: offer.ok(), files, failure });
+            let needs_person = offer.as_ref().is_err_and(anyhow::Error::is::<Halt>);
+            all.push(Published { id: entry.id(), offer: offer.ok(), files, failure, needs_person });
         }
         Ok(all)
     }

@@ -20,6 +20,8 @@ use crate::{
 
 /// How long a push is tried again while other clones get in first.
 const CONTEST_PATIENCE: Duration = Duration::from_mins(3);
+/// A lock on the remote is another clone's push, unless it stays.
+const ROUNDS_WHILE_LOCKED: u32 = 8;
 
 /// The remote did not take a commit, for another reason than a race. Nothing was published.
 #[derive(Debug)]
@@ -74,7 +76,7 @@ impl Journal {
     ) -> Result<T> {
         let deadline = Instant::now() + CONTEST_PATIENCE;
         for round in 1.. {
-            let lock = self.repo.lock("journal")?;
+            let _lock = self.repo.lock("journal")?;
             let mut opened = self.open(self.repo.clone())?;
             let (before, shared) = (opened.txn.head, remote.tip(&self.branch)?);
             let result = change(&mut opened.txn)?;
@@ -86,23 +88,27 @@ impl Journal {
                     remote.push(&[Update::branch(&self.branch, head)])
                 })
             };
-            let Err(error) = pushed else {
-                opened.published = Some(opened.txn.head);
+            let (head, mut tip) = (opened.txn.head, shared);
+            if pushed.is_err() {
+                // The clone that got in first may still be writing, and the losers must not return together.
+                let pause = RandomState::new().hash_one(round) % (50 << round.min(5));
+                std::thread::sleep(Duration::from_millis(pause));
+                if remote.fetch_branch(&self.branch).is_ok() {
+                    tip = remote.tip(&self.branch)?;
+                }
+            }
+            // A push that lost its answer may have arrived all the same.
+            let has_arrived = || tip.is_some_and(|tip| self.repo.is_ancestor(head, tip));
+            let Some(error) = pushed.err().filter(|_| !has_arrived()) else {
+                opened.published = Some(head);
                 return self.publish(opened).map(|_| result);
             };
             opened.txn.head = before;
             self.publish(opened)?;
-            drop(lock);
-            // A push that lost its answer may have arrived all the same; the fetch shows it.
-            let has_moved = || {
-                remote.fetch_branch(&self.branch).is_ok()
-                    && remote.tip(&self.branch).is_ok_and(|tip| tip != shared)
-            };
-            let pause =
-                Duration::from_millis(RandomState::new().hash_one(round) % (50 << round.min(5)));
-            std::thread::sleep(pause);
-            if !has_moved() {
-                return Err(Unshared(crate::error::describe(&error)).into());
+            let cause = crate::error::describe(&error);
+            let was_locked = cause.contains("cannot lock ref") && round < ROUNDS_WHILE_LOCKED;
+            if tip == shared && !was_locked {
+                return Err(Unshared(cause).into());
             }
             if Instant::now() > deadline {
                 break;
@@ -113,11 +119,6 @@ impl Journal {
             "the next tick tries again",
         );
         Err(Unshared(crate::error::describe(&busy)).into())
-    }
-
-    /// Pushes the commits that only this clone has.
-    pub fn share(&self, remote: &Remote) -> Result<()> {
-        self.contest(remote, |_| Ok(()))
     }
 
     /// The journal's tree, and the subjects of its commits since it had the content of `tree`, oldest first.
