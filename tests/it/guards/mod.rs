@@ -9,6 +9,6 @@ mod fuses;
 mod memory;
 mod real_clis;
 mod sandbox;
-mod scripted;
+pub mod scripted;
 mod secrets;
 mod supervisor;

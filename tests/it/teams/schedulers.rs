@@ -100,7 +100,7 @@ fn output(command: &mut Command) -> String {
 }
 
 /// The block scalars of a YAML text, which here are its shell scripts.
-fn scripts(yaml: &str) -> Vec<String> {
+pub fn scripts(yaml: &str) -> Vec<String> {
     let depth = |line: &str| line.len() - line.trim_start().len();
     let blocks = yaml.split(" |\n").skip(1).map(|rest| {
         let margin = depth(rest);

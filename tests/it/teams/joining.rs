@@ -1,0 +1,79 @@
+//! From a journal on each person's trunk to a shared one.
+
+use super::team::Team;
+use crate::{guards::scripted::Traces, support::world::World};
+
+#[test]
+fn two_local_journals_become_one_with_nothing_lost() {
+    let team = Team::unshared(World::with_loop("fix", "[[discover]]\nrun = 'cat ~/finding'"));
+    let (laptop, colleague) = (&team.laptop, team.colleague());
+    for (machine, key) in [(laptop, "mine"), (&colleague, "theirs")] {
+        machine.sh(&format!("echo {key} >~/finding"));
+        machine.run("fix", "ok");
+        machine.advance("1m");
+    }
+    colleague
+        .loops(&["inbox", "reject", &colleague.field("theirs", "id"), "--reason", "Noise"])
+        .ok();
+
+    let trunk = team.remote("git rev-parse main");
+    laptop.loops(&["init", "--remote", "origin", "--no-hooks"]).ok().says("loops sync");
+    laptop.loops(&["sync"]).ok();
+    assert_eq!(team.remote("git rev-parse main"), trunk);
+    laptop.sh("git push -q");
+    colleague.loops(&["init", "--remote", "origin", "--no-hooks"]).ok();
+    colleague.loops(&["sync"]).ok();
+
+    laptop.loops(&["sync"]).ok();
+    for machine in [laptop, &colleague, &team.ci()] {
+        assert_eq!(
+            ["mine", "theirs"].map(|key| machine.field(key, "status")),
+            ["open", "rejected"]
+        );
+    }
+    assert_eq!(team.outcomes("fix"), ["ok", "ok"]);
+    assert_eq!(team.ci().alerts().len(), 0);
+}
+
+#[test]
+fn a_clone_that_pulls_the_setting_brings_its_journal_along() {
+    let team = Team::unshared(World::with_loop("fix", "[[discover]]\nrun = 'echo bug'"));
+    let colleague = team.colleague();
+    colleague.run("fix", "ok");
+    team.laptop.loops(&["init", "--remote", "origin", "--no-hooks"]).ok();
+    team.push_trunk();
+    team.laptop.loops(&["sync"]).ok();
+    colleague.sh("git pull -q --rebase");
+    colleague.loops(&["sync"]).ok();
+    assert_eq!(team.ci().field("bug", "status"), "open");
+    assert_eq!(team.outcomes("fix"), ["ok"]);
+}
+
+#[test]
+fn a_journal_on_its_own_branch_is_shared_as_it_is() {
+    let team = Team::unshared(World::with_loop("fix", "[[discover]]\nrun = 'echo bug'"));
+    let laptop = &team.laptop;
+    laptop.loops(&["init", "--journal", "loops/journal", "--no-hooks"]).ok();
+    laptop.run("fix", "ok");
+    let head = laptop.sh("git rev-parse loops/journal");
+    laptop.loops(&["init", "--remote", "origin", "--no-hooks"]).ok();
+    laptop.loops(&["sync"]).ok();
+    team.remote(&format!("git merge-base --is-ancestor {head} loops/journal"));
+}
+
+#[test]
+fn nothing_runs_until_the_remotes_trunk_has_the_rules() {
+    let team = Team::unshared(World::new());
+    let laptop = &team.laptop;
+    laptop.loops(&["init", "--remote", "nowhere"]).exits(2).says("git remote add");
+    laptop.loops(&["init", "--remote", "origin"]).ok();
+    laptop.loops(&["tick"]).exits(1).says("push or merge");
+    laptop.sh("git push -q");
+    laptop.loops(&["tick"]).ok();
+    assert_eq!(team.outcomes("morning-triage").len(), 1);
+}
+
+#[test]
+fn sync_without_a_remote_says_how_to_get_one() {
+    World::with_loop("fix", "").loops(&["sync"]).exits(1).says("loops init --remote");
+}
