@@ -107,7 +107,10 @@ impl Project {
             });
             told.unwrap_or_else(|error| self.warn(format!("cannot notify: {}", describe(&error))));
         }
-        Some(RunReport::failure(name.as_str(), "it stays due until the remote answers".to_owned()))
+        Some(RunReport::failure(
+            name.as_str(),
+            "it stays due until the journal can be shared".to_owned(),
+        ))
     }
 
     fn notices(&self, before: &Attention, report: &RunReport) -> Result<Vec<Notice>> {

@@ -127,7 +127,7 @@ fn a_rejected_change_comes_back_only_when_it_is_reopened() {
     assert!(!forge.pull_requests()[0].is_open);
     laptop.sh(&format!("git push -q origin :{}", forge.pull_requests()[0].branch));
     let reworded = r#"'''echo '{"key":"bug","title":"Reworded"}' '''"#;
-    laptop.set_loop("fix", &fixer("echo more >>fixed", "").replace("'echo bug'", &reworded));
+    laptop.set_loop("fix", &fixer("echo more >>fixed", "").replace("'echo bug'", reworded));
     forge.push_trunk(&laptop.repo);
     laptop.advance("1h");
     team.ci().loops(&["tick"]).ok();

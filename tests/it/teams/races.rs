@@ -2,9 +2,18 @@
 
 use super::team::{PAUSE, Team, fixer, start_tick};
 use crate::{
-    guards::scripted::{Traces, assert_has},
+    guards::scripted::{HOURLY, Traces, agent, assert_has, contract},
     support::world::Ran,
 };
+
+fn tick_at_once(team: &Team, count: usize) {
+    let clones: Vec<_> = (0..count).map(|_| team.ci()).collect();
+    let ticks: Vec<_> = clones.iter().map(start_tick).collect();
+    let ended: Vec<_> = ticks.into_iter().map(|tick| tick.wait_with_output().unwrap()).collect();
+    for output in ended {
+        Ran::from(output).ok();
+    }
+}
 
 #[test]
 fn sixteen_fresh_clones_run_each_slot_once_inside_the_shared_budget() {
@@ -14,13 +23,7 @@ fn sixteen_fresh_clones_run_each_slot_once_inside_the_shared_budget() {
     NAMES[1..].iter().for_each(|name| team.laptop.set_loop(name, &contract));
     team.push_trunk();
     for slots in 1..=2 {
-        let clones: Vec<_> = (0..16).map(|_| team.ci()).collect();
-        let ticks: Vec<_> = clones.iter().map(start_tick).collect();
-        let ended: Vec<_> =
-            ticks.into_iter().map(|tick| tick.wait_with_output().unwrap()).collect();
-        for output in ended {
-            Ran::from(output).ok();
-        }
+        tick_at_once(&team, 16);
         assert_eq!(NAMES.map(|name| team.outcomes(name).len()), [slots; 4]);
         assert_eq!(team.launches(), 3);
         team.laptop.advance("1h");
@@ -99,4 +102,19 @@ fn runs_on_keeps_the_slot_for_the_place_that_it_names() {
         let names: Vec<_> = machine.tick().iter().map(|run| run["loop"].clone()).collect();
         assert_eq!(names, [name]);
     }
+}
+
+#[test]
+fn a_draft_is_sent_once_however_many_clones_tick() {
+    let draft =
+        "loops report draft --action reply --tier routine --key bug --title Hi --body Hello";
+    let action = "[actions.reply]\nrun = 'echo sent >>\"$GO\"'";
+    let settings = format!("{HOURLY}\nchanges = false\n{action}");
+    let team = Team::plain("", &contract(&agent(draft), &settings));
+    let laptop = &team.laptop;
+    laptop.loops(&["tick"]).ok();
+    let draft = laptop.entries().into_iter().find(|entry| entry["kind"] == "draft").unwrap();
+    laptop.loops(&["inbox", "approve", draft["id"].as_str().unwrap()]).ok();
+    tick_at_once(&team, 6);
+    assert_eq!(laptop.read("../go"), "sent\n");
 }
