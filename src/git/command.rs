@@ -27,7 +27,7 @@ pub struct Git {
 
 impl Repo {
     pub fn git(&self, args: &[&str]) -> Git {
-        Git::new(&self.common, None, args)
+        Git::new(&self.common, None, &[self.flush_settings(), args].concat())
     }
 }
 

@@ -60,7 +60,7 @@ impl Repo {
             message,
             extra_headers: Vec::new(),
         };
-        Ok(self.gix.write_object(&commit)?.detach())
+        self.store_object(&commit)
     }
 
     /// The commits from `base` up to `tip`, signed if git is set to sign. Returns the new tip.

@@ -54,10 +54,13 @@ impl IndexLock {
     /// Replaces the index, which also frees the lock.
     pub fn commit(self, index: &Index) -> Result<()> {
         let lock = self.git_dir.join("index.lock");
-        let mut out =
-            BufWriter::with_capacity(64 << 10, fs_err::File::options().write(true).open(&lock)?);
-        index.file.write_to(&mut out, index::write::Options::default())?;
-        out.flush()?;
+        let file = fs_err::File::options().write(true).open(&lock)?;
+        // `File::write_to` would hash each field of each entry by itself, which is much slower.
+        let hashing = gix::hash::io::Write::new(file, index.file.object_hash());
+        let mut out = BufWriter::with_capacity(64 << 10, hashing);
+        index::State::write_to(&index.file, &mut out, index::write::Options::default())?;
+        let mut done = out.into_inner().map_err(std::io::IntoInnerError::into_error)?;
+        done.inner.write_all(done.hash.try_finalize()?.as_bytes())?;
         // A scheduler's umask must not shut a group out of a shared repository.
         if let Ok(old) = std::fs::metadata(self.git_dir.join("index")) {
             fs_err::set_permissions(&lock, old.permissions())?;
@@ -195,7 +198,9 @@ impl Index {
     pub fn finish(mut self) -> Self {
         self.removed.sort_unstable();
         let removed = std::mem::take(&mut self.removed);
-        self.file.remove_entries(|at, _, _| removed.binary_search(&at).is_ok());
+        if !removed.is_empty() {
+            self.file.remove_entries(|at, _, _| removed.binary_search(&at).is_ok());
+        }
         if !self.added.is_empty() {
             for (path, item, stat, flags) in std::mem::take(&mut self.added) {
                 self.file.dangerously_push_entry(

@@ -2,7 +2,7 @@
 
 use std::{
     fs::{File, TryLockError},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use anyhow::Result;
@@ -22,15 +22,19 @@ impl Lock {
 }
 
 impl Repo {
+    pub(super) fn lock_path(&self, name: &str) -> PathBuf {
+        self.local_dir().join("locks").join(name)
+    }
+
     pub fn lock(&self, name: &str) -> Result<Lock> {
-        let file = Lock::open(&self.local_dir().join("locks").join(name))?;
+        let file = Lock::open(&self.lock_path(name))?;
         file.lock()?;
         Ok(Lock(file))
     }
 
     /// `None` if another process holds it.
     pub fn try_lock(&self, name: &str) -> Result<Option<Lock>> {
-        let file = Lock::open(&self.local_dir().join("locks").join(name))?;
+        let file = Lock::open(&self.lock_path(name))?;
         match file.try_lock() {
             Ok(()) => Ok(Some(Lock(file))),
             Err(TryLockError::WouldBlock) => Ok(None),

@@ -9,13 +9,20 @@ mod index;
 pub mod journal;
 pub mod lock;
 pub mod merged;
+mod objects;
+mod packing;
+mod ref_locks;
 mod refs;
 pub mod remote;
 pub mod trees;
 pub mod trunk;
 pub mod worktree;
 
-use std::path::{Path, PathBuf};
+use std::{
+    cell::RefCell,
+    path::{Path, PathBuf},
+    rc::Rc,
+};
 
 use anyhow::Result;
 
@@ -23,7 +30,9 @@ use crate::{clock::Clock, error::problem};
 
 #[derive(Clone)]
 pub struct Repo {
-    gix: gix::Repository,
+    gix: Rc<gix::Repository>,
+    /// `None` in a scratch copy.
+    writes: Option<Rc<objects::Writes>>,
     /// The git directory that all worktrees share.
     common: PathBuf,
     is_reftable: bool,
@@ -46,17 +55,26 @@ impl Repo {
                 "run `loops` as its owner, or add it to git's `safe.directory`",
             ));
         }
-        gix.object_cache_size(1 << 20);
+        let cache = objects::SharedCache::default();
+        let writes = objects::Writes { cache: cache.clone(), unflushed: RefCell::default() };
+        gix.objects.set_object_cache(move || Box::new(cache.clone()));
         let is_reftable = gix
             .config_snapshot()
             .string("extensions.refStorage")
             .is_some_and(|kind| kind == "reftable");
-        Ok(Self { common: fs_err::canonicalize(gix.common_dir())?, gix, is_reftable, clock })
+        Ok(Self {
+            common: fs_err::canonicalize(gix.common_dir())?,
+            gix: Rc::new(gix),
+            writes: Some(Rc::new(writes)),
+            is_reftable,
+            clock,
+        })
     }
 
     /// The same repository, with new objects kept in memory.
     pub fn scratch(&self) -> Self {
-        Self { gix: self.gix.clone().with_object_memory(), ..self.clone() }
+        let gix = Rc::new(gix::Repository::clone(&self.gix).with_object_memory());
+        Self { gix, writes: None, ..self.clone() }
     }
 
     pub fn common_dir(&self) -> &Path {

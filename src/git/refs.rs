@@ -105,6 +105,7 @@ impl Repo {
         if from == to {
             return Ok(true);
         }
+        self.flush_objects()?;
         match self.edit_ref(name, from, to, why) {
             Ok(()) => Ok(true),
             Err(_) if self.resolve(name)? != from => Ok(false),
@@ -146,11 +147,13 @@ impl Repo {
             None => Change::Delete { expected, log: RefLog::AndReference },
         };
         let edit = RefEdit { change, name: name.try_into()?, deref: false };
-        self.gix.edit_references_as(
-            [edit],
-            Some(self.person().to_ref(&mut gix::date::parse::TimeBuf::default())),
-        )?;
-        Ok(())
+        self.editing_ref(name, || {
+            self.gix.edit_references_as(
+                [edit],
+                Some(self.person().to_ref(&mut gix::date::parse::TimeBuf::default())),
+            )?;
+            Ok(())
+        })
     }
 
     /// The commits that were made on a branch, as far as its reflog knows; newest first.

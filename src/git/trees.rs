@@ -40,6 +40,18 @@ pub struct Delta {
 /// The journal's folders in one tree, in the order of [`paths::JOURNAL_FOLDERS`].
 pub type JournalFolders = [Option<Item>; 5];
 
+/// Refuses what git would not check out.
+fn check_names(path: &str) -> Result<()> {
+    use gix::validate::path::component;
+    let options = component::Options { protect_windows: false, ..component::Options::default() };
+    for name in path.split('/') {
+        if let Err(error) = component(name.into(), None, options) {
+            anyhow::bail!("git cannot store a file at {path}: {error}");
+        }
+    }
+    Ok(())
+}
+
 impl Repo {
     pub fn empty_tree(&self) -> ObjectId {
         self.gix.object_hash().empty_tree()
@@ -106,7 +118,7 @@ impl Repo {
     }
 
     pub fn write_blob(&self, content: &[u8]) -> Result<ObjectId> {
-        Ok(self.gix.write_blob(content)?.detach())
+        self.store(gix::objs::Kind::Blob, content)
     }
 
     /// `tree` with each path set, or removed where it has `None`.
@@ -115,14 +127,19 @@ impl Repo {
         tree: ObjectId,
         edits: impl IntoIterator<Item = (P, Option<Item>)>,
     ) -> Result<ObjectId> {
-        let mut editor = self.gix.edit_tree(tree)?;
+        // The attached editor would look for every neighbour of a changed file on the disk.
+        let mut editor = self.gix.edit_tree(tree)?.detach();
         for (path, item) in edits {
+            let path = path.as_ref();
             match item {
-                Some(item) => editor.upsert(path.as_ref(), item.kind, item.id)?,
-                None => editor.remove(path.as_ref())?,
+                Some(item) => {
+                    check_names(path)?;
+                    editor.upsert(path.split('/'), item.kind, item.id)?
+                }
+                None => editor.remove(path.split('/'))?,
             };
         }
-        Ok(editor.write()?.detach())
+        editor.write(|tree| self.store_object(tree))
     }
 
     pub fn journal_folders(&self, tree: ObjectId) -> Result<JournalFolders> {

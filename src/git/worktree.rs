@@ -131,7 +131,11 @@ impl Worktree {
             "-c",
             "submodule.recurse=false",
         ];
-        Git::new(&self.git_dir, Some(&self.dir), &[&whole, args].concat())
+        Git::new(
+            &self.git_dir,
+            Some(&self.dir),
+            &[&whole, self.repo.flush_settings(), args].concat(),
+        )
     }
 
     fn paths(&self, args: &[&str]) -> Result<Vec<String>> {
@@ -343,12 +347,11 @@ impl Worktree {
             || path.match_indices('/').any(|(at, _)| self.dir.join(&path[..at]).is_symlink())
     }
 
-    /// Stages the work and returns its tree.
-    pub fn snapshot(&self) -> Result<ObjectId> {
-        let mut paths = self.unstaged()?;
-        paths.retain(|path| !path.ends_with('/'));
-        let (displaced, rest): (Vec<_>, Vec<_>) =
-            paths.iter().partition(|path| self.is_displaced(path));
+    /// Stages the work. Returns its tree, and the paths that were to be staged.
+    pub fn snapshot(&self) -> Result<(ObjectId, Vec<String>)> {
+        let paths = self.unstaged()?;
+        let files = paths.iter().filter(|path| !path.ends_with('/'));
+        let (displaced, rest): (Vec<_>, Vec<_>) = files.partition(|path| self.is_displaced(path));
         for (paths, how) in [(displaced, "--force-remove"), (rest, "--remove")] {
             let list: String = paths.iter().flat_map(|path| [path, "\0"]).collect();
             if !list.is_empty() {
@@ -357,7 +360,7 @@ impl Worktree {
                     .text()?;
             }
         }
-        Ok(self.git(&["write-tree"]).text()?.parse()?)
+        Ok((self.git(&["write-tree"]).text()?.parse()?, paths))
     }
 
     /// Takes what `snapshot` staged out of the index again, and leaves the files.

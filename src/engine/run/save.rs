@@ -36,7 +36,7 @@ impl Run<'_> {
         let (Some(record), Some(tip)) = (entry.lane, repo.branch_tip(&branch)?) else {
             anyhow::bail!("{branch} was deleted during the run")
         };
-        let tree = lane.snapshot()?;
+        let (tree, touched) = lane.snapshot()?;
         // With no sandbox the agent can commit, on this branch or another; its commits stay under ours.
         let parent =
             lane.head()?.filter(|head| *head == tip || repo.is_ancestor(tip, *head)).unwrap_or(tip);
@@ -96,7 +96,10 @@ impl Run<'_> {
                 text::one_line(&inspection.judgement.breaches.join("; "), 300)
             )));
         }
-        if let Some(why) = lane.uncommitted()?.iter().find_map(|path| why_left_out(path)) {
+        let left_out = |paths: &[String]| paths.iter().find_map(|path| why_left_out(path));
+        if left_out(&touched).is_some()
+            && let Some(why) = left_out(&lane.uncommitted()?)
+        {
             return Err(blocked(format!("{why}; it stays uncommitted in the lane's worktree")));
         }
         Ok((tree, inspection))

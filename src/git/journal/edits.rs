@@ -67,7 +67,7 @@ pub fn take_uncommitted(txn: &mut Txn, checkout: &Checkout, tip: ObjectId) -> Re
             let owner = owner(&path, content.as_deref());
             open.contains(&format!("{}.md", EntryId::of(&owner, Kind::Alert, &invalid_key(&path))))
         };
-        if id == committed && !shown.contains_key(&path) && !was_refused() {
+        if id == committed && !shown.contains_key(&path) && (open.is_empty() || !was_refused()) {
             continue;
         }
         if id == committed || id == base || is_from_journal(txn, tip, &path, id)? {

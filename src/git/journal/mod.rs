@@ -83,6 +83,7 @@ impl Journal {
             // A person committed at the same moment.
             self.publish(self.open(self.repo.clone())?)?;
         }
+        self.repo.pack_if_due();
         Ok(result)
     }
 

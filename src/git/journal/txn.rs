@@ -78,6 +78,11 @@ impl Txn {
         self.pending.insert(path.into(), None);
     }
 
+    /// Stands for all that `folder` held at the last commit.
+    pub fn version_of(&self, folder: &str) -> Result<Option<ObjectId>> {
+        Ok(self.repo.item(self.tree, folder)?.map(|item| item.id))
+    }
+
     /// The names of what `folder` holds.
     pub fn names(&self, folder: &str) -> Result<BTreeSet<String>> {
         let mut names: BTreeSet<_> = self.repo.list(self.tree, folder)?.into_keys().collect();
