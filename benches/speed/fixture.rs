@@ -19,6 +19,8 @@ use loops::model::{
 
 const START: &str = "2027-01-04T06:00:00Z";
 const SLOT: SignedDuration = SignedDuration::from_mins(5);
+const PROSE: &str =
+    "## Goal\n\nWork.\n\n## Boundaries\n\nStay here.\n\n## SOP\n\nLook, then act.\n";
 const GIT_SETTINGS: &str = "[user]\nname = Bench\nemail = bench@example.invalid\n";
 
 /// The loop that a fixture with only one has.
@@ -50,8 +52,7 @@ impl Fixture {
             stream.commit();
             stream.file("README.md", "A project.\n");
             stream.file(paths::CONFIG, "format = 1\ntrunk = 'main'\ntimezone = 'Europe/Berlin'\n");
-            let contract =
-                format!("+++\nschedule = '*/5 * * * *'\n{settings}\n+++\n\n## Goal\n\nWork.\n");
+            let contract = format!("+++\nschedule = '*/5 * * * *'\n{settings}\n+++\n\n{PROSE}");
             for number in 0..count {
                 stream.file(&format!(".loops/loop-{number}/loop.md"), &contract);
             }
@@ -100,18 +101,18 @@ impl Fixture {
         self
     }
 
-    /// Gives each of `count` loops the state that a first run would leave, without `count` runs.
+    /// Gives each of `count` loops the state that a first run would leave, with only two real runs.
     pub fn with_slots_served(self, count: usize) -> Self {
         self.sh(&format!("loops run {LOOP} && git update-ref -d refs/loops/latest/main"));
         let state = fs_err::read_to_string(self.repo.join(format!("{}/{LOOP}.md", paths::STATE)));
         let state = state.unwrap();
         self.import(|stream| {
             stream.commit();
-            for number in 0..count {
+            for number in 0..count - 1 {
                 stream.file(&format!("{}/loop-{number}.md", paths::STATE), &state);
             }
         });
-        self.sh(&format!("loops run {LOOP}"));
+        self.sh("loops tick");
         self
     }
 

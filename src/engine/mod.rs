@@ -8,6 +8,7 @@ pub mod evolve;
 pub mod guard;
 mod home;
 mod ledger;
+mod lull;
 pub mod project;
 pub mod prune;
 pub mod review;

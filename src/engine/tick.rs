@@ -4,6 +4,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::{
+    lull,
     project::Project,
     run::{self, Event, Request, RunReport, Trigger, Watcher},
 };
@@ -61,6 +62,9 @@ pub fn wake(project: Project, has_event: bool, is_dry: bool) -> Result<Project> 
     }
     let is_any_due = || -> Result<bool> {
         let view = project.journal.view()?;
+        if lull::lasts(&project, &view)? {
+            return Ok(false);
+        }
         let is_due = |this: super::project::Loop| {
             is_ready(&project, &this.contract, &State::default())
                 && view.stored_state(this.name()).is_ok_and(|state| {
@@ -88,25 +92,29 @@ pub fn tick(
     request: &Request,
     watcher: &dyn Watcher,
 ) -> Result<Vec<RunReport>> {
-    let (mut folders, misnamed) = project.repo.loop_folders(project.trunk.tree)?;
-    if !names.is_empty() {
-        folders = names.iter().map(|name| project.folder(name)).collect::<Result<_>>()?;
-    }
+    let asked_for = names.iter().map(|name| project.folder(name)).collect::<Result<Vec<_>>>()?;
     let mut reports = Vec::new();
     let mut tell = |report: RunReport| {
         watcher.ended(&report);
         reports.push(report);
     };
-    misnamed
-        .into_iter()
-        .filter(|_| names.is_empty())
-        .for_each(|(name, cause)| tell(RunReport::failure(&name, cause)));
     if !request.is_dry {
+        project.repo.free_dead_ref_locks()?;
         run::recover_all(project)?.into_iter().for_each(&mut tell);
     }
     let view = project.journal.view()?;
     if view.is_waiting && !request.is_dry {
         project.journal.land()?;
+    }
+    let is_called = event.is_some() || !project.link.wanted.is_empty();
+    let (folders, misnamed) = if names.is_empty() && (is_called || !lull::lasts(project, &view)?) {
+        project.repo.loop_folders(project.trunk.tree)?
+    } else {
+        (asked_for, Vec::new())
+    };
+    let (count, mut contracts) = (folders.len() + misnamed.len(), Vec::new());
+    for (name, cause) in misnamed {
+        tell(RunReport::failure(&name, cause));
     }
     for folder in folders {
         if signals::interrupted() {
@@ -161,8 +169,13 @@ pub fn tick(
             }
             ended.into_iter().for_each(&mut tell);
         }
+        contracts.push(this.contract);
     }
     if !request.is_dry {
+        if names.is_empty() && contracts.len() == count && !reports.is_empty() {
+            // Without the note, ticks are only slower.
+            let _ = lull::note(project, &contracts);
+        }
         project.ping();
     }
     Ok(reports)

@@ -15,3 +15,4 @@ mod repositories;
 mod schedule;
 mod signing;
 mod triage;
+mod upkeep;
