@@ -75,6 +75,9 @@ impl Home {
     /// `text` with the paths of this machine made relative: to the worktree, the checkout or the home.
     pub fn without_paths(&self, repo: &Repo, text: &str) -> String {
         let mut text = text.to_owned();
+        if !text.contains('/') {
+            return text;
+        }
         let (runs, rules) = (self.own.join("runs"), self.own.join("rules"));
         // Below these come a loop's name and one more folder: the lane, the run or the version.
         for (folder, stands_for) in

@@ -113,12 +113,21 @@ impl FromStr for Zone {
         if name.trim().eq_ignore_ascii_case("UTC") {
             return Ok(Self::UTC);
         }
-        TimeZone::get(name.trim()).map(Self).map_err(|_| {
+        let name = name.trim();
+        system_zone(name).map_or_else(|| TimeZone::get(name), Ok).map(Self).map_err(|_| {
             format!(
                 "`{name}` is not a time zone; use an IANA name such as \"Europe/Berlin\" or \"UTC\""
             )
         })
     }
+}
+
+/// A zone from where most systems have it. `TimeZone::get` would first list all the others.
+fn system_zone(name: &str) -> Option<TimeZone> {
+    let is_plain = name.starts_with(char::is_uppercase) && !name.contains('.');
+    let is_usual = is_plain && std::env::var_os("TZDIR").is_none();
+    let rules = is_usual.then(|| std::fs::read(format!("/usr/share/zoneinfo/{name}")).ok())??;
+    TimeZone::tzif(name, &rules).ok()
 }
 
 impl fmt::Display for Zone {

@@ -463,11 +463,8 @@ impl<'a> Run<'a> {
 
     /// Outside text as it may be stored: no secret, no escape code, no path of this machine.
     fn scrub(&self, outside: &str) -> String {
-        let mut clean = self.secrets.redact(&text::printable(outside)).into_owned();
-        if clean.contains('/') {
-            clean = self.project.home.without_paths(&self.project.repo, &clean);
-        }
-        self.privacy.redact(clean)
+        let clean = self.secrets.redact(&text::printable(outside)).into_owned();
+        self.privacy.redact(self.project.home.without_paths(&self.project.repo, &clean))
     }
 
     fn charge(&mut self, role: Role, cost: Cost) {
