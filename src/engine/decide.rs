@@ -91,7 +91,7 @@ pub fn decide(project: &Project, name: &str, decision: &Decision) -> Result<(Ent
         Ok((entry, effect))
     })?;
     if entry.status == Status::Rejected {
-        project.withdraw(&entry);
+        project.withdraw_rejected()?;
     }
     Ok((entry, effect))
 }

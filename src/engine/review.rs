@@ -49,8 +49,17 @@ impl Project {
         }
     }
 
-    /// Between runs, a verdict goes stale and a snooze ends without anyone writing it down.
+    /// Between runs, a lane is merged, a verdict goes stale and a snooze ends without anyone writing it down.
     fn as_of_now(&self, mut entry: Entry) -> Result<Entry> {
+        if let (Some(lane), Some(branch), true) =
+            (entry.lane, entry.branch(), entry.status.is_active())
+            && matches!(
+                self.repo.progress(&branch, lane, self.trunk.tip)?,
+                crate::git::merged::Progress::Merged(_)
+            )
+        {
+            return Ok(Entry { status: Status::Watching, ..entry });
+        }
         if entry.evidence.is_some()
             && !entry.status.is_closed()
             && let Ok(folder) = self.folder(&entry.owner)

@@ -61,6 +61,8 @@ pub struct State {
     pub since: Option<Timestamp>,
     /// Why the loop is due whatever its schedule says.
     pub wanted: Option<String>,
+    /// The fingerprint of the findings of which the orchestrator last picked none, and of the week.
+    pub passed_over: Option<String>,
     /// Runs in a row that failed.
     #[serde(skip_serializing_if = "is_default")]
     pub failures: u32,

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use crate::model::{
     entry::{Entry, Kind, Status},
     history::Voice,
-    ids::{EntryId, LoopName},
+    ids::{EntryId, LoopName, Version, digest},
     state::State,
     text::count,
 };
@@ -61,6 +61,22 @@ impl Books {
             .take(max_lanes.saturating_sub(self.lanes_in_use()))
             .map(Entry::id)
             .collect()
+    }
+
+    /// Changes when the orchestrator would have anything new to weigh, and once a week.
+    pub fn outlook(&self, contract: &Version) -> String {
+        let waiting: Vec<_> = self
+            .waiting()
+            .iter()
+            .map(|entry| {
+                (entry.id(), entry.priority.to_string(), &entry.rev, &entry.body, &entry.history)
+            })
+            .collect();
+        let week = self.now.as_second() / (7 * 86_400);
+        digest(
+            format!("{week} {contract} {waiting:?} {:?} {}", self.state.decided, self.state.memory),
+            10,
+        )
     }
 
     /// Entries whose lane has unfinished work or a request for changes.

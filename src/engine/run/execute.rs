@@ -9,7 +9,8 @@ use crate::{
     agent::prompt::{Briefing, LOG_LINES},
     git::{journal::Txn, worktree::Worktree},
     model::{
-        entry::{Entry, Status},
+        entry::{Entry, Status, Verdict},
+        history::Voice,
         ids::EntryId,
         log::{Outcome, Role, Worked},
         money::Cost,
@@ -130,6 +131,14 @@ impl Run<'_> {
         let (lane, record) = self.open_lane(&work.entry)?;
         work.entry.lane = Some(record);
         let mut feedback = Self::last_feedback(view, &work.entry)?;
+        if self.only_lacks_verdict(&work.entry) {
+            let (_, inspection) = self.save(&lane, work)?;
+            work.flags.clone_from(&work.entry.flags);
+            match self.judge(view, work, &inspection)? {
+                Some(objection) => feedback = objection,
+                None => return self.finish(&lane, work, inspection),
+            }
+        }
         let mut seen =
             HashSet::from([self.project.repo.tree_of(record.tip.unwrap_or(record.base).0)?]);
         let (mut stalls, mut judged) = (0, None);
@@ -187,6 +196,20 @@ impl Run<'_> {
             }
         }
         Err(Halt::fuse("max_runs", self.limits.max_runs))
+    }
+
+    /// The executor had finished when the verifier failed, so its work is not paid for twice.
+    fn only_lacks_verdict(&self, entry: &Entry) -> bool {
+        let is_checked = entry
+            .evidence
+            .as_ref()
+            .is_some_and(|evidence| Some(evidence.commit) == entry.lane.and_then(|lane| lane.tip));
+        let has_person_spoken =
+            entry.history.notes().last().is_some_and(|note| note.voice == Voice::Person);
+        self.contract.verifier.is_some()
+            && entry.verdict == Verdict::Unverified
+            && is_checked
+            && !has_person_spoken
     }
 
     fn finish(&self, lane: &Worktree, work: &mut Work, inspection: Inspection) -> Result<End> {

@@ -142,6 +142,8 @@ impl Run<'_> {
         }
         if may_start {
             let line = if has_agents { line } else { Vec::new() };
+            let line =
+                if !line.is_empty() && self.was_passed_over(books) { Vec::new() } else { line };
             let resumed =
                 if self.contract.executor.is_some() { books.resumable() } else { Vec::new() };
             let orchestrate = self.contract.orchestrator.is_some() && !line.is_empty();
@@ -172,6 +174,20 @@ impl Run<'_> {
         }
         self.note_waiting(books);
         Ok(Step::Decided(Plan::Done(Some(self.conclude(txn, ledger, None)?))))
+    }
+
+    /// An orchestrator that picked nothing is not paid to look at the same findings again, unless a person asks.
+    fn was_passed_over(&self, books: &mut Books) -> bool {
+        let is_same = books
+            .state
+            .passed_over
+            .as_ref()
+            .is_some_and(|then| *then == books.outlook(&self.this.version()));
+        let stands = is_same && matches!(self.trigger, Trigger::Schedule);
+        books.notes.extend(
+            stands.then(|| "nothing has changed since the orchestrator picked nothing".to_owned()),
+        );
+        stands
     }
 
     /// A lease that ran out belongs to a run that died on another machine. What it reserved stays charged.

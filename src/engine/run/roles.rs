@@ -119,6 +119,7 @@ impl Run<'_> {
                     books.turn(slot, Status::Done, "the orchestrator found nothing to do");
                 }
             }
+            books.state.passed_over = picks.is_empty().then(|| books.outlook(&run.this.version()));
             let subject = format!(
                 "the orchestrator picked {}",
                 if picks.is_empty() {

@@ -14,6 +14,7 @@ use crate::{
         entry::{Entry, Offer, Status},
         history::Voice,
         ids::{CommitId, EntryId, LoopName},
+        message::Message,
         paths,
         span::Span,
         state::Hold,
@@ -165,15 +166,53 @@ impl Project {
         Ok(offer)
     }
 
-    /// Closes the pull request of an entry that a person rejected here.
-    pub fn withdraw(&self, entry: &Entry) {
-        let Some(number) = entry.offer.as_ref().and_then(|offer| offer.number) else { return };
-        let close = |forge: Option<&dyn Forge>| {
-            forge.map_or(Ok(()), |forge| forge.close_pull_request(number))
-        };
-        if let Err(error) = self.forge().and_then(close) {
-            self.warn(format!("close pull request {number} by hand: {}", describe(&error)));
+    /// Closes the pull requests of the entries that people rejected here, by command or by hand.
+    /// One that cannot be closed now is tried again the next time.
+    pub fn withdraw_rejected(&self) -> Result<()> {
+        let (view, mut closed) = (self.journal.view()?, Vec::new());
+        for folder in
+            self.reachable_remote().map(|_| self.folders()).transpose()?.unwrap_or_default()
+        {
+            let decided =
+                view.stored_state(&folder.name).ok().flatten().unwrap_or_default().decided;
+            for entry in decided
+                .iter()
+                .filter_map(|id| view.entry(id).ok()?)
+                .filter(|entry| entry.status == Status::Rejected)
+            {
+                let Some(number) = entry.offer.as_ref().and_then(|offer| offer.number) else {
+                    continue;
+                };
+                let close = |forge: &dyn Forge| match forge.pull_request(number)?.state {
+                    PullState::Open => forge.close_pull_request(number),
+                    _ => Ok(()),
+                };
+                match self.forge().and_then(|forge| forge.map_or(Ok(()), close)) {
+                    Ok(()) => closed.push(entry.id()),
+                    Err(error) => self
+                        .warn(format!("pull request {number} is still open: {}", describe(&error))),
+                }
+            }
         }
+        closed.iter().try_for_each(|id| {
+            self.agree(|txn| {
+                let Some(mut entry) =
+                    txn.entry(id)?.filter(|entry| entry.status == Status::Rejected)
+                else {
+                    return Ok(());
+                };
+                let Some(number) = entry.offer.as_mut().and_then(|offer| offer.number.take())
+                else {
+                    return Ok(());
+                };
+                txn.put_entry(&entry);
+                let message = Message::new(
+                    &entry.owner,
+                    &format!("close pull request {number} of {}", entry.label()),
+                );
+                txn.commit(Voice::Loops, &message.trailer("Loop", &entry.owner)).map(drop)
+            })
+        })
     }
 }
 

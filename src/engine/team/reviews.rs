@@ -73,6 +73,7 @@ pub fn catch_up(project: &Project, is_dry: bool) -> Result<Vec<LoopName>> {
         return take_in(&mut project.journal.view()?);
     }
     project.agree(take_in)?;
+    project.withdraw_rejected()?;
     forget_finished_work(project).map(|()| Vec::new())
 }
 
@@ -114,6 +115,9 @@ fn apply(books: &mut Books, id: &EntryId, news: &News, secrets: &Secrets) {
             books.tally.merged += 1;
         }
         News::Closed(why) => {
+            if let Some(offer) = &mut entry.offer {
+                offer.number = None;
+            }
             entry.turn(Status::Rejected, now, Voice::Person, why);
             books.notes.push(format!("rejected {}: {why}", entry.label()));
         }

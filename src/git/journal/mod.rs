@@ -16,7 +16,7 @@ use gix::ObjectId;
 pub use shared::Unshared;
 pub use txn::{Inbox, Txn};
 
-use super::{Repo, checkout::Shown, remote::Remote, trunk::Trunk};
+use super::{Repo, checkout::Shown, read_note, remote::Remote, replace_file, trunk::Trunk};
 use crate::{
     error::describe,
     model::{history::Voice, message::Message},
@@ -114,6 +114,7 @@ impl Journal {
         if let Some(shared) = shared {
             txn = shared::rebase(txn, shared)?;
         }
+        self.take_over(&mut txn)?;
         txn.is_waiting = tip.is_none() && latest.is_some();
         let mut taken = BTreeMap::new();
         if let (Some(tip), false) = (tip, checkouts.is_busy) {
@@ -131,6 +132,37 @@ impl Journal {
             was_busy: checkouts.is_busy,
             taken,
         })
+    }
+
+    /// Says on which branch this clone last wrote the journal.
+    fn whereabouts(&self) -> PathBuf {
+        self.repo.local_dir().join("journal-branch")
+    }
+
+    /// When the settings move the journal to a branch that has an older copy, the newest one comes along.
+    fn take_over(&self, txn: &mut Txn) -> Result<()> {
+        let earlier = read_note(self.whereabouts())
+            .filter(|earlier| *earlier != self.branch && self.remote.is_none());
+        let Some(earlier) = earlier else { return Ok(()) };
+        let newest = self
+            .repo
+            .resolve(&private_ref(&earlier))?
+            .filter(|newest| !txn.repo.is_ancestor(*newest, txn.head));
+        let Some(newest) =
+            newest.filter(|_| txn.repo.branch_tip(&self.branch).is_ok_and(|tip| tip.is_some()))
+        else {
+            return Ok(());
+        };
+        let tree = txn
+            .repo
+            .with_journal(txn.tree, txn.repo.journal_folders(txn.repo.tree_of(newest)?)?)?;
+        if tree != txn.tree {
+            let message =
+                Message::new("loops", &format!("take the journal over from {earlier}")).to_string();
+            (txn.head, txn.tree) =
+                (txn.repo.write_commit(tree, Some(txn.head), Voice::Loops, &message)?, tree);
+        }
+        Ok(())
     }
 
     /// A branch of its own starts from the journal that the trunk has.
@@ -173,6 +205,9 @@ impl Journal {
             return Ok(true);
         }
         self.repo.swap_ref(&private, latest, Some(txn.head), "journal")?;
+        if read_note(self.whereabouts()).as_ref() != Some(&self.branch) {
+            replace_file(&self.whereabouts(), &self.branch)?;
+        }
         let checkouts = self.repo.checkouts_of(&self.full_name())?;
         for checkout in &checkouts.all {
             checkout.clear_lock()?;

@@ -275,3 +275,15 @@ fn an_edit_in_the_second_of_the_last_index_stays_visible() {
     world.beat();
     assert_eq!(world.sh("git diff-index --name-only HEAD"), "README.md");
 }
+
+#[test]
+fn a_journal_that_moves_back_to_the_trunk_forgets_nothing() {
+    let world = World::with_loop("a", "[[discover]]\nrun = 'echo bug'");
+    world.run("a", "ok");
+    world.loops(&["init", "--journal", "loops/journal", "--no-hooks"]).ok();
+    world.loops(&["inbox", "reject", &world.field("bug", "id"), "--reason", "no"]).ok();
+    world.write(".loops/config.toml", "format = 1\n");
+    world.commit("move it back");
+    assert!(world.run("a", "empty").contains("1 muted"));
+    assert_eq!(world.sh("git status --short; ls .loops/inbox"), "archive");
+}

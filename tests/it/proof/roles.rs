@@ -100,3 +100,32 @@ fn all_roles_share_the_cost_fuse() {
         assert_ne!(project.field("alpha", "verdict"), "passed");
     }
 }
+
+#[test]
+fn an_orchestrator_that_picked_nothing_sleeps_until_something_changes() {
+    let world = crate::support::world::World::with_loop(
+        "a",
+        "schedule = '@hourly'\n[[discover]]\nrun = 'cat README.md'\n[orchestrator]\nagent = { run = 'echo not now' }",
+    );
+    let outcome = || {
+        world.advance("1h");
+        world.tick()[0]["outcome"].clone()
+    };
+    assert_eq!([outcome(), outcome()], ["ok", "empty"]);
+    world.write("README.md", "Another finding.\n");
+    world.commit("more");
+    assert_eq!([outcome(), outcome()], ["ok", "empty"]);
+}
+
+#[test]
+fn the_executor_is_not_paid_again_when_only_the_verifier_failed() {
+    let project = Project::new(&format!("{}\n{}\n[verifier]", failing_tests(), check(MATCH)), FIX);
+    project.play("verifier", "exit 1");
+    project.run("fix", "failed");
+    project.play("verifier", "loops report verdict pass");
+    project.run("fix", "ok");
+    assert_eq!(
+        (project.standing("alpha").as_str(), project.prompts("executor").len()),
+        ("review passed", 1)
+    );
+}
