@@ -12,6 +12,7 @@ mod discover;
 mod dispatch;
 mod evidence;
 mod execute;
+mod fuses;
 mod inspect;
 mod lanes;
 mod marker;
@@ -23,11 +24,14 @@ mod reported;
 mod result;
 mod roles;
 mod save;
+mod stages;
+mod terms;
 mod verify;
 
 use std::{io::Write, path::PathBuf, time::Instant};
 
 use anyhow::Result;
+pub use desk::credential_in_git_config;
 pub use inspect::{Inspection, edit_refusal, inspect};
 use jiff::Timestamp;
 pub use marker::{Marker, lock_name};
@@ -35,6 +39,7 @@ pub use propose::Evolution;
 pub use record::FAILING_ALERT;
 pub use recover::recover_all;
 pub use reported::FINISHED_KEY;
+pub use terms::{Event, Glimpse, Halt, Request, RunReport, Trigger, Watcher};
 pub use verify::verify_entry;
 
 use super::{
@@ -44,14 +49,13 @@ use super::{
     variables::Variables,
 };
 use crate::{
-    error::{describe, problem},
-    exec::signals,
+    error::problem,
     git::lock::Lock,
     model::{
         contract::Contract,
         ids::{EntryId, RunId},
         limits::{Limits, StatedLimits},
-        log::{Facts, Outcome, Role},
+        log::{Facts, Role},
         money::{Cost, Money},
         report::Report,
         state::{Hold, State},
@@ -59,98 +63,6 @@ use crate::{
     },
     policy::{budget::Allowance, secrets::Secrets},
 };
-pub use desk::credential_in_git_config;
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Request {
-    pub limits: StatedLimits,
-    /// Decide, and record nothing.
-    pub is_dry: bool,
-    /// The contract is the checkout's, so no cursor moves and no slot is served.
-    pub is_local: bool,
-}
-
-pub struct Event {
-    pub name: String,
-    pub payload: Vec<u8>,
-}
-
-#[derive(Clone, Copy)]
-pub enum Trigger<'a> {
-    Schedule,
-    Event(&'a Event),
-    Person,
-    /// The run improves the loop, instead of doing its work.
-    Evolve(Evolution),
-}
-
-/// How a run ended.
-#[derive(Clone, Debug)]
-pub struct RunReport {
-    pub name: String,
-    pub outcome: Outcome,
-    pub reason: String,
-    pub cost: Cost,
-    /// The decisions, as the commits' bodies give them.
-    pub notes: Vec<String>,
-    /// For a dry run: the presets that it would start, and their prompts.
-    pub agents: Vec<String>,
-    pub prompts: Vec<String>,
-}
-
-impl RunReport {
-    pub fn failure(name: &str, reason: String) -> Self {
-        Self {
-            name: name.to_owned(),
-            outcome: Outcome::Failed,
-            reason,
-            cost: Cost::FREE,
-            notes: Vec::new(),
-            agents: Vec::new(),
-            prompts: Vec::new(),
-        }
-    }
-}
-
-/// What a run is doing at this moment.
-pub struct Glimpse<'a> {
-    pub name: &'a str,
-    pub stage: &'a str,
-    pub action: &'a str,
-    pub elapsed: std::time::Duration,
-    /// What is spent, and the cap, once an agent is at work.
-    pub spend: Option<(Money, Money)>,
-}
-
-pub trait Watcher {
-    fn glimpse(&self, glimpse: &Glimpse);
-    fn ended(&self, report: &RunReport);
-}
-
-/// Ends a stage early, for a reason that is an outcome and not a fault.
-#[derive(Clone, Debug)]
-pub struct Halt(pub Outcome, pub String);
-
-impl std::fmt::Display for Halt {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.1)
-    }
-}
-
-impl std::error::Error for Halt {}
-
-impl Halt {
-    fn of(error: &anyhow::Error) -> Self {
-        error
-            .downcast_ref::<Self>()
-            .cloned()
-            .unwrap_or_else(|| Self(Outcome::Failed, describe(error)))
-    }
-
-    fn fuse(key: &str, value: impl std::fmt::Display) -> anyhow::Error {
-        Self(Outcome::Stopped, format!("{key} = {value} was reached")).into()
-    }
-}
 
 struct Run<'a> {
     project: &'a Project,
@@ -191,7 +103,7 @@ struct Run<'a> {
     hold: Option<Hold>,
     /// Lanes that were offered, which the journal has yet to hear of.
     published: Vec<super::team::Published>,
-    /// What each stage came to, worst last when sorted.
+    /// What each stage came to; the worst is the run's outcome.
     results: Vec<Halt>,
     notes: Vec<String>,
 }
@@ -314,144 +226,6 @@ impl<'a> Run<'a> {
         };
         run.watch_for(Vec::new());
         Ok(run)
-    }
-
-    /// `None` if the slot turned out to be another machine's.
-    fn stages(&mut self) -> Result<Option<RunReport>> {
-        if let Trigger::Evolve(evolution) = self.trigger {
-            return self.evolve(evolution).map(Some);
-        }
-        self.publish()?;
-        let discovery = self.discover();
-        match self.plan(&discovery)? {
-            plan::Plan::Done(report) => Ok(report),
-            plan::Plan::Agents { orchestrate } => {
-                let last = self.work(orchestrate).unwrap_or_else(|error| {
-                    self.results.push(Halt::of(&error));
-                    None
-                });
-                let last = self.dispatch(last)?;
-                // Another machine can offer a lane only once the journal says that it is finished.
-                let last = match last {
-                    Some(work) if self.shares() => {
-                        self.record_work(work).and_then(|()| self.publish()).map(|()| None)?
-                    }
-                    last => last,
-                };
-                self.record(last).map(Some)
-            }
-        }
-    }
-
-    /// Returns the last entry's work, which shares a commit with the log line.
-    fn work(&mut self, orchestrate: bool) -> Result<Option<execute::Work>> {
-        if orchestrate {
-            self.orchestrate()?;
-        }
-        let mut last = None;
-        while !self.claimed.is_empty() && self.contract.executor.is_some() {
-            if let Some(work) = last.take() {
-                self.record_work(work)?;
-            }
-            let id = self.claimed.remove(0);
-            let Some(work) = self.execute(&id)? else { continue };
-            self.back_up(&work.entry);
-            let goes_on = work.leaves_room() && self.check_fuses().is_ok();
-            last = Some(work);
-            if !goes_on {
-                break;
-            }
-        }
-        Ok(last)
-    }
-
-    /// Vets and sends drafts, once the journal has them. Returns the work that it has yet to hear of.
-    fn dispatch(&mut self, last: Option<execute::Work>) -> Result<Option<execute::Work>> {
-        if self.contract.actions.is_empty() || self.request.is_local {
-            return Ok(last);
-        }
-        match last {
-            Some(work) => self.record_work(work)?,
-            None => self.update(|run, txn, mut ledger, _| {
-                run.commit(txn, &mut ledger, "take in reports", None)
-            })?,
-        }
-        for stage in [Self::vet_drafts, Self::send_drafts] {
-            if let Err(error) = stage(self) {
-                self.results.push(Halt::of(&error));
-            }
-        }
-        Ok(None)
-    }
-
-    /// Whether what the run does goes to a remote.
-    fn shares(&self) -> bool {
-        self.project.remote().is_some() && !self.request.is_local && !self.request.is_dry
-    }
-
-    fn publish(&mut self) -> Result<()> {
-        if self.shares() {
-            self.published = self.project.publish(self.this.name())?;
-            let failures: Vec<_> = self
-                .published
-                .iter()
-                .filter_map(|each| each.failure.as_deref())
-                .map(|why| Halt(Outcome::Failed, self.scrub(why)))
-                .collect();
-            self.results.extend(failures);
-        }
-        Ok(())
-    }
-
-    /// Pushes a lane's work, so that a discarded machine loses none of it.
-    fn back_up(&mut self, entry: &crate::model::entry::Entry) {
-        if let Some(Err(error)) = self.shares().then(|| self.project.push_wip(entry)) {
-            let failure = Halt(
-                Outcome::Failed,
-                self.scrub(&format!(
-                    "the work on {} is on this machine only: {}",
-                    entry.id(),
-                    describe(&error)
-                )),
-            );
-            if !self.results.iter().any(|result| result.1 == failure.1) {
-                self.results.push(failure);
-            }
-        }
-    }
-
-    fn deadline(&self) -> Instant {
-        self.started + self.limits.max_duration.0
-    }
-
-    fn check_time(&self) -> Result<()> {
-        if signals::interrupted() {
-            return Err(Halt(Outcome::Interrupted, "`loops` was told to stop".to_owned()).into());
-        }
-        if Instant::now() >= self.deadline() {
-            return Err(Halt::fuse("max_duration", self.limits.max_duration));
-        }
-        Ok(())
-    }
-
-    fn cost_fuse(&self) -> anyhow::Error {
-        match self.allowance {
-            Some(Allowance { limit: "daily_cost", money }) => Halt(
-                Outcome::Stopped,
-                format!("daily_cost was reached; it left {money} for this run"),
-            )
-            .into(),
-            _ => Halt::fuse("max_cost", self.limits.max_cost),
-        }
-    }
-
-    /// Whether another agent may start.
-    fn check_fuses(&self) -> Result<()> {
-        self.check_time()?;
-        if self.allowance.is_none_or(|allowance| self.spent >= allowance.money) {
-            return Err(self.cost_fuse());
-        }
-        Ok(())
     }
 
     fn watch_for(&mut self, logins: Vec<(String, String)>) {
