@@ -18,6 +18,7 @@ use crate::{
     model::{
         document::Document,
         entry::Entry,
+        ids::EntryId,
         log::Role,
         report::{Report, Reports},
         state, text,
@@ -87,6 +88,12 @@ impl Desk {
     pub fn reports(&self) -> Reports {
         let lines = read_untrusted(&self.dir.join("reports"), MOST_REPORT_BYTES);
         Reports::parse(&text::decode(&lines.unwrap_or_default()), self.role)
+    }
+
+    /// The entry that was at hand, unless the command has spoilt its file.
+    pub fn entry_id(&self) -> Option<EntryId> {
+        let json = read_untrusted(&self.dir.join("entry.json"), MOST_REPORT_BYTES)?;
+        serde_json::from_slice::<serde_json::Value>(&json).ok()?["id"].as_str()?.parse().ok()
     }
 
     /// One that a dead run left behind, to be cleared.
@@ -239,6 +246,10 @@ impl Run<'_> {
 
     /// Takes what a command left on its desk: its reports, and its copy of the state.
     pub(super) fn clear_desk(&mut self, desk: &Desk, entry: Option<&Entry>) -> Reports {
+        // The command could read the entry's private text, so what it left may quote it.
+        if let Some(private) = entry.and_then(|entry| self.private_text(entry)) {
+            self.privacy.learn(&private);
+        }
         let reports = desk.reports();
         for report in &reports.0 {
             match report {

@@ -62,10 +62,9 @@ pub fn recover(project: &Project, name: &LoopName, lock: &Lock) -> Result<Option
         desks.retain(|desk| desk.ends_with("-executor"));
         desks.sort_by_key(|desk| (desk.len(), desk.clone()));
         for desk in desks {
-            run.clear_desk(
-                &Desk::abandoned(Role::Executor, run.dir.join("desks").join(desk)),
-                None,
-            );
+            let desk = Desk::abandoned(Role::Executor, run.dir.join("desks").join(desk));
+            let entry = desk.entry_id().and_then(|id| view.entry(&id).ok()?);
+            run.clear_desk(&desk, entry.as_ref());
         }
         for entry in view
             .inbox()?

@@ -121,3 +121,31 @@ fn a_loop_with_actions_does_not_sync_to_a_public_repository_unless_told_to() {
     share("allow_public = true").ok();
     assert!(desk.sh("git ls-remote origin").contains("loops/journal"));
 }
+
+#[test]
+fn private_text_that_the_agent_of_a_dead_run_quoted_reaches_no_commit() {
+    let desk = Desk::new(
+        &format!("grep -o '{WORDS}' >> $LOOPS_STATE && loops report cost 0.01 && sleep 600"),
+        "",
+    );
+    let mut tick = desk.command(crate::support::world::LOOPS).arg("tick").spawn().unwrap();
+    crate::support::world::wait_until("the agent has reported", || {
+        desk.try_sh("grep -q cost ~/.local/state/loops/*/runs/*/*/desks/*-executor/reports").code
+            == Some(0)
+    });
+    tick.kill().unwrap();
+    tick.wait().unwrap();
+    desk.loops(&["pause", "support"]).ok();
+    crate::support::world::wait_until("the dead run is recorded", || !desk.tick().is_empty());
+    assert!(desk.read(".loops/state/support.md").contains("[private]"));
+    assert!(!desk.sh("git log -p --all -- . ':!.loops/support'").contains("4242 was"));
+}
+
+#[test]
+fn private_text_that_an_action_s_check_prints_reaches_no_commit() {
+    let desk = Desk::replying("refund", "check = '! grep private \"$LOOPS_ENTRY\"'");
+    desk.run("support", "ok");
+    desk.approve("re t1");
+    assert!(desk.run("support", "blocked").contains("[private]"));
+    assert!(!desk.sh("git log -p --all").contains("4242 was"));
+}
