@@ -137,6 +137,9 @@ impl Run<'_> {
             self.check_fuses()?;
             let (desk, reply, ending) = self.call_once(role, agent, worktree, entry, prompt)?;
             let reports = self.clear_desk(&desk, entry);
+            if reply.failure.is_some() || !matches!(ending, Ending::Exited(_)) {
+                self.cut_short.extend(entry.map(Entry::id));
+            }
             // An agent may add to what its stream says that it cost, and never take away.
             let paid = match (reply.cost, reports.cost()) {
                 (cost, Some(reported)) if agent.preset().is_none() || cost.known().is_some() => {

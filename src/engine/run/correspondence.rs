@@ -41,7 +41,10 @@ impl Run<'_> {
             approved_by_person: false,
             sent: None,
         };
-        (draft, heard.iter().filter_map(doubt).collect())
+        // Its finding is worked on again, and a second draft may have another key.
+        let is_cut_short = at_hand.is_some_and(|id| self.cut_short.contains(id));
+        let cut_short = is_cut_short.then(|| "the agent that wrote it did not finish".to_owned());
+        (draft, heard.iter().filter_map(doubt).chain(cut_short).collect())
     }
 
     pub(super) fn count_signal(

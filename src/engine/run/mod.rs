@@ -98,6 +98,8 @@ struct Run<'a> {
     stage: String,
     /// Reports that the journal has yet to hear, with the entry that was at hand.
     reports: Vec<(Option<EntryId>, Report)>,
+    /// The entries on which a call of an agent broke off.
+    cut_short: Vec<EntryId>,
     /// The entries that the run has taken and not yet begun.
     claimed: Vec<EntryId>,
     hold: Option<Hold>,
@@ -218,6 +220,7 @@ impl<'a> Run<'a> {
             spent: Money::ZERO,
             stage: String::new(),
             reports: Vec::new(),
+            cut_short: Vec::new(),
             claimed: Vec::new(),
             hold: None,
             published: Vec::new(),

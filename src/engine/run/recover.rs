@@ -65,6 +65,8 @@ pub fn recover(project: &Project, name: &LoopName, lock: &Lock) -> Result<Option
             let desk = Desk::abandoned(Role::Executor, run.dir.join("desks").join(desk));
             let entry = desk.entry_id().and_then(|id| view.entry(&id).ok()?);
             run.clear_desk(&desk, entry.as_ref());
+            run.cut_short
+                .extend(entry.filter(|entry| entry.status == Status::Open).map(|entry| entry.id()));
         }
         for entry in view
             .inbox()?

@@ -230,3 +230,13 @@ fn two_clones_send_an_approved_draft_once() {
     }
     assert_eq!(desk.sent(), "Hello t1\n");
 }
+
+#[test]
+fn a_draft_waits_if_its_agent_did_not_finish() {
+    for (end, outcome) in [("exit 1", "failed"), ("loops report cost 9; sleep 600", "stopped")] {
+        let agent = format!("loops report draft --key r --tier routine --body Hello; {end}");
+        let desk = Desk::new(&agent, AUTO);
+        desk.run("support", outcome);
+        assert_eq!((desk.field("r", "status").as_str(), desk.sent().as_str()), ("review", ""));
+    }
+}
