@@ -173,6 +173,7 @@ impl Run<'_> {
             }
         }
         self.note_waiting(books);
+        self.note_blocked_slot(books);
         Ok(Step::Decided(Plan::Done(Some(self.conclude(txn, ledger, None)?))))
     }
 
@@ -395,6 +396,18 @@ impl Run<'_> {
             });
             self.claimed.push(id.clone());
         }
+    }
+
+    /// A blocked slot keeps all later ones from being filed, which is not "nothing to do".
+    fn note_blocked_slot(&mut self, books: &Books) {
+        let blocked =
+            books.ranked(|entry| entry.key.starts_with(SLOT) && entry.status == Status::Blocked);
+        self.results.extend(blocked.first().map(|slot| {
+            Halt(
+                Outcome::Held,
+                format!("{} is blocked; answer or reject it, and the loop goes on", slot.id()),
+            )
+        }));
     }
 
     /// Says which rule holds the waiting entries back.

@@ -224,3 +224,10 @@ fn a_read_only_folder_does_not_keep_a_lane_from_closing() {
     let world = scripted("mkdir -p node_modules/a/b; chmod 500 node_modules/a; echo Fine.", "");
     assert_has(&world.run("fix", "ok"), "no change needed");
 }
+
+#[test]
+fn a_blocked_slot_holds_the_loop_and_never_looks_like_nothing_to_do() {
+    let world = World::with_loop("fix", &agent("loops report blocked 'no access'"));
+    world.run("fix", "blocked");
+    assert_has(&world.run("fix", "held"), "is blocked");
+}
