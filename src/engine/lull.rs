@@ -58,11 +58,12 @@ pub fn note(project: &Project, contracts: &[Contract]) -> Result<()> {
     replace_file(&note_file(project), format!("{} {now} {until}", premises(project, &view)?))
 }
 
-/// A loop becomes due only at a slot, or at the end of a hold or a lease.
+/// A loop becomes due only at a slot or a retry, or at the end of a hold or a lease.
 fn first_due(contract: &Contract, state: &State, now: Timestamp) -> Option<Timestamp> {
     let turns = [
         Some(now),
         timetable(contract).and_then(|table| table.next(state.served, now)),
+        state.retry,
         state.hold.as_ref().map(|hold| hold.until),
         state.lease.as_ref().map(|lease| lease.until),
     ];

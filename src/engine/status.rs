@@ -128,7 +128,9 @@ impl Project {
             Ok(this) => {
                 status.paused = status.paused.or_else(|| self.missing_needs(&this.contract));
                 let table = timetable(&this.contract).filter(|_| status.paused.is_none());
-                status.next = table.and_then(|table| table.next(state.served, now));
+                status.next = table
+                    .and_then(|table| table.next(state.served, now))
+                    .or(state.retry.filter(|_| status.paused.is_none()));
                 status.is_overdue = !status.is_running
                     && table.is_some_and(|table| table.is_overdue(state.served, now));
                 status.is_due = status.paused.is_none() && is_due(&this.contract, &state, now);

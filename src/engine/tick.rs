@@ -52,6 +52,7 @@ pub fn is_due(contract: &Contract, state: &State, now: Timestamp) -> bool {
         && lease_has_ended != Some(false)
         && (lease_has_ended == Some(true)
             || is_wanted
+            || state.retry.is_some_and(|retry| retry <= now)
             || timetable(contract).is_some_and(|table| table.is_due(state.served, now)))
 }
 

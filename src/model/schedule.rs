@@ -86,6 +86,11 @@ impl Zone {
         self.0.to_datetime(time).date()
     }
 
+    /// When the day that `time` is in ends.
+    pub fn midnight_after(&self, time: Timestamp) -> Option<Timestamp> {
+        self.0.to_timestamp(self.day(time).tomorrow().ok()?.into()).ok()
+    }
+
     /// "Mon 2027-01-04 06:00 CET".
     pub fn show(&self, time: Timestamp) -> String {
         time.to_zoned_datetime(self.0.clone()).strftime("%a %Y-%m-%d %H:%M %Z").to_string()

@@ -63,6 +63,8 @@ pub struct State {
     pub wanted: Option<String>,
     /// The fingerprint of the findings of which the orchestrator last picked none, and of the week.
     pub passed_over: Option<String>,
+    /// When a loop with no schedule takes up again what was asked of it and held.
+    pub retry: Option<Timestamp>,
     /// Runs in a row that failed.
     #[serde(skip_serializing_if = "is_default")]
     pub failures: u32,

@@ -248,7 +248,7 @@ impl Run<'_> {
             state.since = discovery.failures.is_empty().then_some(self.began).or(state.since);
             state.served =
                 tick::timetable(contract).map(|table| table.serve(state.served, self.began));
-            state.wanted = None;
+            (state.wanted, state.retry) = (None, None);
         }
         Ok(())
     }

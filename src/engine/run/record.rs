@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Halt, Run, RunReport, execute::Work};
+use super::{Halt, Run, RunReport, Trigger, execute::Work};
 use crate::{
     engine::{ledger::Ledger, tick::CONTRACT_ALERT},
     git::journal::Txn,
@@ -129,6 +129,7 @@ impl Run<'_> {
         }
         let (name, books) = (self.this.name(), &mut ledger.books);
         self.release(books);
+        self.plan_retry(books);
         if books.state.lease.is_none() {
             books.block_half_sent();
         }
@@ -201,6 +202,18 @@ impl Run<'_> {
         if let Some(hold) = self.hold.take() {
             books.state.wanted = Some("the usage limit has reset".to_owned());
             books.state.hold = Some(hold);
+        }
+    }
+
+    /// With no schedule, nothing else would bring back a request that a daily limit held.
+    fn plan_retry(&self, books: &mut Books) {
+        let was_asked = self.found.wanted.is_some()
+            || self.found.retry.is_some()
+            || matches!(self.trigger, Trigger::Event(_))
+            || !books.drafts(Status::Approved).is_empty();
+        let is_held = self.results.iter().any(|result| result.0 == Outcome::Held);
+        if was_asked && is_held && self.contract.schedule.is_none() && !self.request.is_local {
+            books.state.retry = self.contract.zone.midnight_after(books.now);
         }
     }
 

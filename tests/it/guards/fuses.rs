@@ -132,3 +132,15 @@ fn limits_bind_in_a_contract_with_a_byte_order_mark_and_crlf() {
     world.commit("edit on Windows");
     assert_has(&world.run("fix", "stopped"), "max_runs = 2");
 }
+
+#[test]
+fn a_revision_that_the_day_s_budget_held_comes_back_with_no_schedule() {
+    let world = scripted(TRIES, "[limits]\ndaily_cost = 5");
+    world.run("fix", "ok");
+    world.loops(&["inbox", "revise", &world.field("bug", "id"), "more"]).ok();
+    assert_eq!(outcomes(&world, 2), ["held"]);
+    world.advance("1d");
+    assert_eq!(outcomes(&world, 1), ["ok"]);
+    world.advance("1d");
+    assert!(world.tick().is_empty());
+}
