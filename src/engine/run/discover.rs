@@ -262,6 +262,7 @@ impl Run<'_> {
         let output = self.shell(command, &desk, &bench)?;
         if let Some(cost) = self.clear_desk(&desk, None).cost() {
             self.charge(Role::Discover, Cost::Known(cost));
+            self.spent = self.spent + cost;
         }
         Ok((bench, output))
     }

@@ -144,3 +144,10 @@ fn a_revision_that_the_day_s_budget_held_comes_back_with_no_schedule() {
     world.advance("1d");
     assert!(world.tick().is_empty());
 }
+
+#[test]
+fn what_discovery_spent_counts_against_max_cost() {
+    let world = scripted(TRIES, "[[discover]]\nrun = 'loops report cost 5 > /dev/null'");
+    assert_has(&world.run("fix", "stopped"), "max_cost");
+    assert!(world.calls().is_empty());
+}
