@@ -217,8 +217,9 @@ impl Filing<'_> {
             );
         }
         let Some(entry) = books.entries.get_mut(id) else { return false };
-        // With a source missing, a finding may lack what joins it.
-        if !is_known || comeback.is_some() || (self.is_whole && entry.status != Status::Watching) {
+        // With a source missing, a finding may lack what joins it. But a new revision may be listed only once.
+        let is_news = self.is_whole || (finding.rev.is_some() && finding.rev != entry.rev);
+        if !is_known || comeback.is_some() || (is_news && entry.status != Status::Watching) {
             refresh(entry, candidate);
         }
         if let Some(why) = comeback {

@@ -217,3 +217,17 @@ fn a_match_takes_the_deeper_lines_below_it_as_details() {
     let entry = world.read(world.entry_path("total"));
     assert!(entry.contains("expected: 4") && !entry.contains("duration"), "{entry}");
 }
+
+#[test]
+fn a_new_revision_is_kept_although_another_source_fails() {
+    let world = with_sources("run = 'cat ticket'\n[[discover]]\nrun = 'cat other'");
+    world.write("ticket", r#"{"key": "t", "rev": 1, "title": "First"}"#);
+    world.write("other", "");
+    world.commit("list it");
+    world.run("triage", "ok");
+    world.write("ticket", r#"{"key": "t", "rev": 2, "title": "Second"}"#);
+    world.sh("rm other");
+    world.commit("break the other source");
+    world.run("triage", "failed");
+    assert_eq!(world.field("t", "title"), "Second");
+}
