@@ -260,12 +260,18 @@ pub fn verify_entry(project: &Project, name: &str, watcher: &dyn Watcher) -> Res
                 .entries
                 .get_mut(&id)
                 .ok_or_else(|| Halt(Outcome::Failed, format!("{id} is gone")))?;
+            // Passing checks on the commit that a person sent back do not answer them.
+            let is_sent_back = this.contract.executor.is_some()
+                && entry.status == Status::Open
+                && entry.attempts == 0
+                && entry.evidence.as_ref().is_some_and(|evidence| evidence.commit.0 == tip);
             entry.lane = work.entry.lane;
             run.file_evidence(txn, entry, &work)?;
             let subject =
                 format!("{} at {}: {}", entry.verdict, CommitId(tip).short(), entry.label());
             if entry.verdict == Verdict::Passed
                 && matches!(entry.status, Status::Open | Status::Blocked)
+                && !is_sent_back
             {
                 entry.attempts = 0;
                 books.turn(&id, Status::Review, "`loops verify` passed");

@@ -96,3 +96,12 @@ fn with_no_checks_it_says_that_nothing_was_checked() {
     project.about("alpha", &["verify", "ID"]).ok().says("only the fence was checked");
     assert_eq!(project.standing("alpha"), "review unverified");
 }
+
+#[test]
+fn it_leaves_a_request_for_changes_standing() {
+    let project = offered();
+    let id = project.field("alpha", "id");
+    project.loops(&["inbox", "revise", &id, "Name it better."]).ok();
+    project.loops(&["verify", &id]).ok();
+    assert_eq!(project.field("alpha", "status"), "open");
+}
