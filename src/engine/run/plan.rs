@@ -111,7 +111,7 @@ impl Run<'_> {
         let books = &mut ledger.books;
         let (line, may_start) = (
             books.next_in_line(self.limits.max_lanes),
-            self.results.is_empty() && !discovery.is_finished,
+            self.results.iter().all(|result| result.0.is_success()) && !discovery.is_finished,
         );
         let has_agents = self.contract.executor.is_some() || self.contract.orchestrator.is_some();
         let has_mail = may_start && !self.contract.actions.is_empty() && self.has_mail(books);

@@ -231,3 +231,10 @@ fn a_blocked_slot_holds_the_loop_and_never_looks_like_nothing_to_do() {
     world.run("fix", "blocked");
     assert_has(&world.run("fix", "held"), "is blocked");
 }
+
+#[test]
+fn a_state_that_discovery_overfills_keeps_no_agent_from_starting() {
+    let world = scripted("touch fixed", "[[discover]]\nrun = 'seq 100000 >> $LOOPS_STATE'");
+    assert_has(&world.run("fix", "ok"), "was not saved");
+    assert_eq!(world.field("bug", "status"), "review");
+}
