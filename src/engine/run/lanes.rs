@@ -1,6 +1,6 @@
 //! Making worktrees ready: a lane for an entry, and a bench for each role.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use gix::ObjectId;
@@ -10,7 +10,7 @@ use crate::{
     error::problem,
     git::{
         merged::Progress,
-        names_in, remove_path,
+        names_in, read_note, remove_path,
         worktree::{BENCH, Worktree, lane_name},
     },
     model::{
@@ -185,13 +185,24 @@ impl Run<'_> {
                 .is_some_and(|worktree| !worktree.uncommitted().is_ok_and(|paths| paths.is_empty()))
     }
 
+    fn checkout(&self) -> Option<PathBuf> {
+        self.project.repo.main_checkout().or(self.project.repo.workdir().map(Path::to_owned))
+    }
+
+    /// The variables in the `.env` files that `copy` hands to commands.
+    pub(super) fn copied_variables(&self) -> Vec<(String, String)> {
+        let files = self.contract.lane.copy.iter().filter(|InnerPath(path)| path.contains(".env"));
+        files
+            .filter_map(|InnerPath(path)| read_note(self.checkout()?.join(path)))
+            .flat_map(|content| {
+                dotenvy::from_read_iter(content.as_bytes()).flatten().collect::<Vec<_>>()
+            })
+            .collect()
+    }
+
     /// A file that the user's checkout lacks is skipped: CI has no `.env`.
     fn copy_files(&self, worktree: &Worktree) -> Result<()> {
-        let Some(checkout) =
-            self.project.repo.main_checkout().or(self.project.repo.workdir().map(Path::to_owned))
-        else {
-            return Ok(());
-        };
+        let Some(checkout) = self.checkout() else { return Ok(()) };
         let present =
             self.contract.lane.copy.iter().filter(|InnerPath(path)| checkout.join(path).exists());
         present.into_iter().try_for_each(|InnerPath(path)| {

@@ -227,7 +227,7 @@ impl<'a> Run<'a> {
             results: Vec::new(),
             notes: Vec::new(),
         };
-        run.watch_for(Vec::new());
+        run.watch_for(run.copied_variables());
         Ok(run)
     }
 

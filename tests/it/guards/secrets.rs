@@ -114,3 +114,14 @@ fn a_setting_that_is_passed_in_is_no_secret() {
         world.run("fix", outcome);
     }
 }
+
+#[test]
+fn the_values_of_a_copied_env_file_are_secrets() {
+    let world = scripted("cat .env | tee -a notes $LOOPS_STATE", "[lane]\ncopy = ['.env']");
+    world.write(".gitignore", ".env\n");
+    world.commit("ignore it");
+    world.write(".env", &format!("MODE=development\nAPI_KEY=x7-{MARK}\n"));
+    let reason = world.run("fix", "blocked");
+    assert_has(&reason, "API_KEY");
+    assert_nothing_leaked(&world, &reason);
+}
