@@ -222,7 +222,10 @@ impl Run<'_> {
             ledger.books.entries.values().any(|entry| entry.status == Status::Watching);
         let filing = Filing {
             candidates: &candidates,
-            is_whole: discovery.failures.is_empty() && !discovery.is_partial,
+            // A trial's sources may list less, and must not close or unmute the loop's entries.
+            is_whole: discovery.failures.is_empty()
+                && !discovery.is_partial
+                && !self.request.is_local,
             is_current: !is_watching
                 || repo.code_deltas(self.project.trunk.tree, repo.trunk()?.tree)?.is_empty(),
             watch: contract.watch,

@@ -231,3 +231,15 @@ fn a_new_revision_is_kept_although_another_source_fails() {
     world.run("triage", "failed");
     assert_eq!(world.field("t", "title"), "Second");
 }
+
+#[test]
+fn a_local_trial_neither_closes_nor_unmutes_what_its_source_leaves_out() {
+    let world = printing("echo kept; echo noise", "complete = true");
+    world.run("triage", "ok");
+    world.loops(&["inbox", "reject", &world.field("noise", "id"), "--reason", "no"]).ok();
+    world.write(".loops/triage/loop.md", "+++\n[[discover]]\nrun = 'true'\ncomplete = true\n+++\n");
+    world.loops(&["run", "triage", "--local"]).ok();
+    assert_eq!(world.field("kept", "status"), "open");
+    world.run("triage", "empty");
+    assert_eq!(world.field("noise", "status"), "rejected");
+}
