@@ -9,7 +9,7 @@ use std::{
 use anyhow::Result;
 use rustix::fs::OFlags;
 
-use super::{Run, Trigger};
+use super::{Run, Trigger, plan::EVENT};
 use crate::{
     engine::home::expand,
     error::problem,
@@ -176,8 +176,18 @@ impl Run<'_> {
             "LOOPS_ACTIONS",
             self.contract.actions.keys().cloned().collect::<Vec<_>>().join("\n"),
         );
-        if let Trigger::Event(event) = self.trigger {
-            fs_err::write(dir.join("event"), &event.payload)?;
+        // An event that waited has its own payload, not that of the event which began this run.
+        let waited = entry.filter(|entry| {
+            entry.listed.is_none()
+                && entry.key.strip_prefix(EVENT).is_some_and(|run| run != self.id.as_str())
+        });
+        let payload = match (waited, self.trigger) {
+            (Some(entry), _) => Some(entry.body.as_bytes()),
+            (None, Trigger::Event(event)) => Some(event.payload.as_slice()),
+            (None, _) => None,
+        };
+        if let Some(payload) = payload {
+            fs_err::write(dir.join("event"), payload)?;
             env.set("LOOPS_EVENT", dir.join("event"));
         }
         if let Some(entry) = entry {

@@ -24,6 +24,7 @@ use crate::{
     },
 };
 
+pub const EVENT: &str = "event ";
 pub const SLOT: &str = "slot ";
 /// Time to save the work and push, after the run's own deadline.
 const LEASE_MARGIN: Span = Span::minutes(2);
@@ -273,7 +274,7 @@ impl Run<'_> {
         if let Trigger::Event(event) = self.trigger {
             let body = text::abridge(&self.scrub(&text::decode(&event.payload)), 32 << 10);
             let entry = entry(
-                format!("event {}", self.id),
+                format!("{EVENT}{}", self.id),
                 format!("Event {} on {when}", event.name),
                 &body,
             );

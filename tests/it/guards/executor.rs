@@ -238,3 +238,24 @@ fn a_state_that_discovery_overfills_keeps_no_agent_from_starting() {
     assert_has(&world.run("fix", "ok"), "was not saved");
     assert_eq!(world.field("bug", "status"), "review");
 }
+
+#[test]
+fn an_event_that_waited_gets_its_own_payload() {
+    let world =
+        World::with_loop("fix", &format!("on = ['push']\n{}", agent("cp $LOOPS_EVENT seen")));
+    let push = |payload: &str| {
+        world.sh(&format!(
+            "echo {payload} > ../payload; loops tick --event push --payload ../payload"
+        ));
+        world.advance("1h");
+    };
+    let offered = || {
+        let entry = world.entries().into_iter().find(|entry| entry["status"] == "review").unwrap();
+        entry["branch"].as_str().unwrap().to_owned()
+    };
+    push("one");
+    push("two");
+    world.sh(&format!("git merge -q --no-edit {}", offered()));
+    push("three");
+    assert_eq!(world.sh(&format!("git show {}:seen", offered())), "two");
+}
