@@ -31,7 +31,7 @@ impl Project {
             tip = Some(match tip {
                 Some(ours) if repo.is_ancestor(theirs, ours) => ours,
                 // What was offered has been built on, or rebased, since.
-                Some(ours) if Some(theirs) == offered => ours,
+                Some(ours) if Some(theirs) == offered && !repo.is_ancestor(ours, theirs) => ours,
                 // It is left over from before the entry was reopened.
                 _ if !knows_work && !self.has_unmerged_work(theirs)? => continue,
                 Some(ours)

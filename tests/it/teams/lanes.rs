@@ -136,3 +136,20 @@ fn verify_is_a_ci_check_with_a_read_only_token() {
         .sh(&format!("git switch -q {branch}; git rm -q fixed; git commit -qm Undo; git push -q"));
     verify().exits(1).says("it is still broken");
 }
+
+#[test]
+fn a_machine_that_began_a_lane_revises_what_another_machine_finished() {
+    let first = crate::guards::scripted::scripted(
+        "echo x >> notes",
+        "[limits]\nmax_runs = 1\n[[verify]]\nrun = 'test $(wc -l < notes) -ge 2'",
+    );
+    first.sh("git init -q --bare ../remote && git remote add origin \"$PWD/../remote\" && loops init --remote origin && git push -q origin main");
+    first.run("fix", "stopped");
+    let second = first.other_machine("second");
+    second.sh("git clone -q ../../remote .");
+    second.run("fix", "ok");
+    first.loops(&["inbox", "revise", &first.field("bug", "id"), "more"]).ok();
+    first.run("fix", "ok");
+    let notes = first.sh(&format!("git -C ../remote show {}:notes", first.field("bug", "branch")));
+    assert_eq!(notes, "x\nx\nx");
+}
