@@ -9,6 +9,7 @@ use crate::{
     model::{
         action::Draft,
         entry::{Entry, Kind, Status, clean_body},
+        history::Voice,
         ids::EntryId,
         report::{Filing, Report},
         signal::{self, Signal},
@@ -114,6 +115,11 @@ impl Run<'_> {
             [Some(same_key), at_hand].into_iter().flatten().find_map(|id| books.entries.get(&id));
         (entry.about, entry.rev) =
             (finding.map(Entry::id), finding.and_then(|finding| finding.rev.clone()));
+        let is_set_aside = finding.is_some_and(|finding| {
+            matches!(finding.status, Status::Rejected | Status::Snoozed)
+                && finding.history.notes().last().is_some_and(|note| note.voice == Voice::Person)
+        });
+        entry.flags.extend(is_set_aside.then(|| "a person set its finding aside".to_owned()));
         entry.draft =
             Some(Draft { about_key: finding.map(|finding| finding.key.clone()), ..draft });
         let known = books.entries.get(&entry.id());

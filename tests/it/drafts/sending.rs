@@ -240,3 +240,35 @@ fn a_draft_waits_if_its_agent_did_not_finish() {
         assert_eq!((desk.field("r", "status").as_str(), desk.sent().as_str()), ("review", ""));
     }
 }
+
+/// Starts a tick whose agent quotes its entry's revision, and acts while that agent is at work.
+fn while_drafting(prepare: &str, act: impl FnOnce(&Desk)) -> Desk {
+    let desk = Desk::new(
+        "loops report draft --key r --tier routine --body \"Hello $(grep '\"rev\"' $LOOPS_ENTRY | tr -cd 0-9)\"\n\
+         until [ -e \"$OUTSIDE/go\" ]; do sleep 0.1; done",
+        AUTO,
+    );
+    desk.sh(prepare);
+    let mut tick = desk
+        .command(crate::support::world::LOOPS)
+        .arg("tick")
+        .stdout(std::process::Stdio::null())
+        .spawn()
+        .unwrap();
+    crate::support::world::wait_until("the agent has drafted", || {
+        desk.try_sh("test -s ~/.local/state/loops/*/runs/*/*/desks/*-executor/reports").code
+            == Some(0)
+    });
+    act(&desk);
+    desk.write(desk.root.join("go"), "");
+    assert!(tick.wait().unwrap().success());
+    desk
+}
+
+#[test]
+fn a_draft_waits_if_a_person_rejected_its_finding_meanwhile() {
+    let desk = while_drafting("true", |desk| {
+        desk.loops(&["inbox", "reject", &desk.field("t1", "id"), "--reason", "no answer"]).ok();
+    });
+    assert_eq!((desk.field("r", "status").as_str(), desk.sent().as_str()), ("review", ""));
+}
