@@ -113,8 +113,10 @@ impl Run<'_> {
         let books = &mut ledger.books;
         let finding =
             [Some(same_key), at_hand].into_iter().flatten().find_map(|id| books.entries.get(&id));
-        (entry.about, entry.rev) =
-            (finding.map(Entry::id), finding.and_then(|finding| finding.rev.clone()));
+        // Another machine may have filed a newer revision than the one that was answered.
+        let answered =
+            |finding: &Entry| self.revisions.get(&finding.id()).unwrap_or(&finding.rev).clone();
+        (entry.about, entry.rev) = (finding.map(Entry::id), finding.and_then(answered));
         let is_set_aside = finding.is_some_and(|finding| {
             matches!(finding.status, Status::Rejected | Status::Snoozed)
                 && finding.history.notes().last().is_some_and(|note| note.voice == Voice::Person)

@@ -109,6 +109,7 @@ impl Run<'_> {
         let Some(entry) = view.entry(id)?.filter(|entry| entry.status == Status::Open) else {
             return Ok(None);
         };
+        self.revisions.insert(id.clone(), entry.rev.clone());
         let mut work = Work::on(&entry);
         work.end =
             self.iterate(&view, &mut work).unwrap_or_else(|error| End::Halted(Halt::of(&error)));

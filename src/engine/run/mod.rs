@@ -98,6 +98,8 @@ struct Run<'a> {
     stage: String,
     /// Reports that the journal has yet to hear, with the entry that was at hand.
     reports: Vec<(Option<EntryId>, Report)>,
+    /// The revision of each entry as the executor was given it.
+    revisions: std::collections::BTreeMap<EntryId, Option<String>>,
     /// The entries on which a call of an agent broke off.
     cut_short: Vec<EntryId>,
     /// The entries that the run has taken and not yet begun.
@@ -220,6 +222,7 @@ impl<'a> Run<'a> {
             spent: Money::ZERO,
             stage: String::new(),
             reports: Vec::new(),
+            revisions: std::collections::BTreeMap::new(),
             cut_short: Vec::new(),
             claimed: Vec::new(),
             hold: None,

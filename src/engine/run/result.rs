@@ -41,7 +41,7 @@ impl Run<'_> {
             entry.history.notes().iter().filter(|note| note.voice == Voice::Person).count()
         };
         let is_undecided = entry.status == Status::Open
-            && (said(entry) == said(&work.entry)
+            && ((said(entry) == said(&work.entry) && entry.rev == work.entry.rev)
                 || !matches!(work.end, End::Offered | End::NothingToChange));
         (entry.lane, entry.summary, entry.cost) =
             (work.entry.lane, work.entry.summary.clone(), entry.cost + work.cost);

@@ -272,3 +272,17 @@ fn a_draft_waits_if_a_person_rejected_its_finding_meanwhile() {
     });
     assert_eq!((desk.field("r", "status").as_str(), desk.sent().as_str()), ("review", ""));
 }
+
+#[test]
+fn a_revision_that_another_machine_files_during_the_run_is_the_one_answered() {
+    let share = "git init -q --bare ../remote && git remote add origin \"$OUTSIDE/remote\" && loops init --remote origin && git push -q origin main";
+    let desk = while_drafting(share, |desk| {
+        desk.tickets(&[("t1", 2)]);
+        let other = desk.other_machine("other");
+        other.sh("git clone -q \"$OUTSIDE/remote\" .");
+        other.run("support", "held");
+    });
+    assert_eq!(desk.sent(), "");
+    desk.run("support", "ok");
+    assert_eq!(desk.sent(), "Hello 2\n");
+}
