@@ -10,11 +10,11 @@ use super::{
 use crate::{
     engine::ledger::Ledger,
     exec::{Job, Output},
-    git::journal::Txn,
+    git::{journal::Txn, remove_path, replace_file},
     model::{
         action::Action,
         entry::{Entry, Status, Verdict},
-        ids::EntryId,
+        ids::{EntryId, digest},
         log::{Outcome, Role},
         report::Ruling,
         text,
@@ -202,6 +202,12 @@ impl Run<'_> {
             }
             return Ok(false);
         }
+        let receipt = self.receipt(draft);
+        if receipt.exists() && draft.draft.as_ref().is_some_and(|draft| draft.sent.is_none()) {
+            let why = "this machine has sent it, and an older copy of its entry was restored; approve it to send it again";
+            self.settle_draft(&id, Outcome::Blocked, why)?;
+            return remove_path(&receipt).map(|()| false);
+        }
         // The check has the last word, also over a person: the text or the world may have changed.
         let action = self.action_of(draft).cloned();
         let objection = match &action {
@@ -218,6 +224,7 @@ impl Run<'_> {
         if !project.agree(|txn| self.begin_sending(txn, draft))? {
             return Ok(false);
         }
+        replace_file(&receipt, "")?;
         self.enter(format!("send {}", draft.label()));
         let (outcome, why) = match self.act(&action.run, &action, draft) {
             Ok(output) if output.ending.is_success() => (Outcome::Ok, "sent".to_owned()),
@@ -237,6 +244,12 @@ impl Run<'_> {
             ),
         };
         self.settle_draft(&id, outcome, &why).map(|()| outcome == Outcome::Ok)
+    }
+
+    /// Notes a send where restoring old files of the journal cannot undo it.
+    fn receipt(&self, draft: &Entry) -> std::path::PathBuf {
+        let message = format!("{} {:?} {}", draft.id(), draft.rev, draft.body);
+        self.project.repo.local_dir().join("sent").join(digest(message, 20))
     }
 
     /// Commits `sending`, on the remote too. Returns false if the draft may not go after all.

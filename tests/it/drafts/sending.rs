@@ -286,3 +286,18 @@ fn a_revision_that_another_machine_files_during_the_run_is_the_one_answered() {
     desk.run("support", "ok");
     assert_eq!(desk.sent(), "Hello 2\n");
 }
+
+#[test]
+fn restoring_older_files_of_the_journal_sends_nothing_again() {
+    let desk = Desk::replying("refund", "");
+    desk.tick();
+    desk.approve("re t1");
+    let approved = desk.sh("git rev-parse HEAD");
+    desk.tick();
+    desk.sh(&format!("git checkout {approved} -- .loops"));
+    desk.run("support", "blocked");
+    assert_eq!(desk.sent(), "Hello t1\n");
+    desk.approve("re t1");
+    desk.run("support", "ok");
+    assert_eq!(desk.sent(), "Hello t1\nHello t1\n");
+}
