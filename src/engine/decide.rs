@@ -68,7 +68,8 @@ pub fn decide(project: &Project, name: &str, decision: &Decision) -> Result<(Ent
         let mut ledger = Ledger::open(project, txn, &this.contract)?;
         ledger.fetch(txn, [id.clone()].into_iter().chain(entry.about))?;
         settle(project, &this, &mut ledger.books)?;
-        let secrets = variables.secrets(this.contract.variables(), &[]);
+        let secrets =
+            variables.secrets(this.contract.variables().chain(&project.secret_variables()), &[]);
         let mut entry = ledger.books.entries[&id].clone();
         let case = Case {
             project,

@@ -21,6 +21,8 @@ pub struct Ledger {
     stored_state: Option<State>,
     /// With no agent to keep the memory, it lists the entries.
     keeps_overview: bool,
+    /// No slot will come for the entries that wait, so a lane that is freed makes the loop due.
+    runs_on_events: bool,
 }
 
 pub fn state_of(txn: &Txn, contract: &Contract) -> Result<State> {
@@ -57,6 +59,7 @@ impl Ledger {
             books,
             stored,
             stored_state,
+            runs_on_events: contract.schedule.is_none() && !contract.on.is_empty(),
             keeps_overview: contract.agents().next().is_none()
                 && !(contract.sources.is_empty() && contract.body.is_empty()),
         })
@@ -82,6 +85,13 @@ impl Ledger {
 
     pub fn store(&mut self, txn: &mut Txn) {
         self.books.park_follow_ups();
+        let had_lanes = self.stored.values().filter(|entry| entry.holds_lane()).count();
+        if self.runs_on_events
+            && self.books.lanes_in_use() < had_lanes
+            && !self.books.waiting().is_empty()
+        {
+            self.books.state.wanted = Some("a lane is free for an event that waits".to_owned());
+        }
         if self.keeps_overview {
             self.books.state.memory = overview::refresh(&self.books);
         }

@@ -105,6 +105,10 @@ pub(super) fn settle(project: &Project, this: &Loop, books: &mut Books) -> Resul
 
 /// What a snoozed entry goes back to: a change that was offered is not worked on again.
 pub(super) fn awake_status(entry: &Entry) -> Status {
+    if let Some(status) = entry.wakes_as {
+        return status;
+    }
+    // It was snoozed by hand.
     let was_offered = entry.lane.is_some()
         && entry.evidence.is_some()
         && entry.verdict != Verdict::Failed

@@ -27,7 +27,12 @@ pub struct Git {
 
 impl Repo {
     pub fn git(&self, args: &[&str]) -> Git {
-        Git::new(&self.common, None, &[self.flush_settings(), args].concat())
+        let git = Git::new(&self.common, None, &[self.flush_settings(), args].concat());
+        // Relative paths in git's settings, such as a remote's, start at the checkout.
+        Git {
+            dir: self.main_checkout().filter(|dir| dir.is_dir()).unwrap_or(git.dir.clone()),
+            ..git
+        }
     }
 }
 

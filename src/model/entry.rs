@@ -139,6 +139,8 @@ pub struct Entry {
     pub approved: Option<Timestamp>,
     /// When a snooze ends.
     pub until: Option<Timestamp>,
+    /// The status that the snooze interrupted.
+    pub wakes_as: Option<Status>,
     /// When an agent wants it back.
     pub follow_up: Option<Timestamp>,
     pub merged: Option<Timestamp>,
@@ -229,6 +231,7 @@ impl Entry {
             summary: None,
             cost: Cost::FREE,
             draft: None,
+            wakes_as: None,
             follow_up: None,
             listed: None,
             lane: None,
@@ -270,6 +273,9 @@ impl Entry {
 
     /// Moves to `status`, and records who did it and why.
     pub fn turn(&mut self, status: Status, now: Timestamp, voice: Voice, why: &str) {
+        let interrupted =
+            if self.status == Status::Snoozed { self.wakes_as } else { Some(self.status) };
+        self.wakes_as = interrupted.filter(|was| status == Status::Snoozed && was.is_active());
         self.status = status;
         self.until = None;
         self.reason =

@@ -250,9 +250,12 @@ impl Run<'_> {
             let state = &mut books.state;
             state.move_cursors(&contract.sources, &discovery.cursors);
             state.since = discovery.failures.is_empty().then_some(self.began).or(state.since);
-            state.served =
-                tick::timetable(contract).map(|table| table.serve(state.served, self.began));
-            (state.wanted, state.retry) = (None, None);
+            // A run that cannot reach the remote starts nothing, so the loop stays due.
+            if self.project.unreachable().is_none() {
+                state.served =
+                    tick::timetable(contract).map(|table| table.serve(state.served, self.began));
+                (state.wanted, state.retry) = (None, None);
+            }
         }
         Ok(())
     }

@@ -238,6 +238,7 @@ impl Run<'_> {
             [bad, good].map(|results| results.into_iter().map(|result| result.1.clone()));
         let (before, after) = if self.allowance.is_some() { (None, tally) } else { (tally, None) };
         let mut parts: Vec<_> = bad.chain(before).chain(good).chain(after).collect();
+        parts.dedup();
         if outcome == Outcome::Empty && self.results.is_empty() {
             parts.insert(0, "nothing to do".to_owned());
         }

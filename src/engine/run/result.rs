@@ -62,10 +62,13 @@ impl Run<'_> {
                     Some(Status::Done),
                     Halt(
                         Outcome::Ok,
-                        format!(
-                            "{}: {summary}",
-                            if self.contract.changes { "no change needed" } else { "handled" }
-                        ),
+                        [
+                            if self.contract.changes { "no change needed" } else { "handled" },
+                            &summary,
+                        ]
+                        .join(": ")
+                        .trim_end_matches(": ")
+                        .to_owned(),
                     ),
                 )
             }

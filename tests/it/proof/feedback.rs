@@ -40,3 +40,31 @@ fn a_rejection_mutes_its_key_and_teaches_the_next_entry() {
     assert_holds(&prompt, "Never hard-code it.");
     assert_eq!(project.field("alpha", "status"), "rejected");
 }
+
+#[test]
+fn a_request_for_changes_outlasts_a_snooze() {
+    let world = crate::support::world::World::with_loop(
+        "a",
+        "agent = { run = 'echo x >> f' }\n[[discover]]\nrun = 'echo bug'",
+    );
+    world.run("a", "ok");
+    let id = world.field("bug", "id");
+    world.loops(&["inbox", "revise", &id, "more"]).ok();
+    world.loops(&["inbox", "snooze", &id, "1h"]).ok();
+    world.advance("2h");
+    world.run("a", "ok");
+    assert_eq!(world.sh(&format!("git show loops/a/{id}:f")), "x\nx");
+}
+
+#[test]
+fn an_event_that_waits_is_taken_up_once_a_lane_is_free() {
+    let world = crate::support::world::World::with_loop(
+        "a",
+        "on = ['push']\nagent = { run = 'echo x >> f' }",
+    );
+    world.sh("loops tick --event push; loops tick --event push");
+    let first = world.entries().into_iter().find(|entry| entry["status"] == "review").unwrap();
+    world.loops(&["inbox", "reject", first["id"].as_str().unwrap(), "--reason", "no"]).ok();
+    assert_eq!(world.tick()[0]["outcome"], "ok");
+    assert_eq!(world.loops(&["inbox", "--json"]).json()["entries"][0]["status"], "review");
+}

@@ -160,3 +160,12 @@ fn a_login_in_the_remotes_address_is_never_shown_or_recorded() {
     let said = team.laptop.loops(&["run", "fix"]).exits(1).all();
     assert!(!said.contains("hunter2") && !team.laptop.has_committed("hunter2"), "{said}");
 }
+
+#[test]
+fn a_relative_url_works_and_a_run_without_it_leaves_the_slot_due() {
+    let world = crate::support::world::World::with_loop("a", "schedule = '@daily'");
+    world.sh("git init -q --bare ../hub; git remote add hub ../hub; loops init --remote hub; git push -q hub main; mv ../hub ../away");
+    world.run("a", "failed");
+    world.sh("mv ../away ../hub");
+    assert_eq!(world.tick()[0]["outcome"], "empty");
+}
