@@ -4,6 +4,10 @@ use std::{fmt, ops::Range};
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use serde::{Serialize, de::DeserializeOwned};
+use toml_edit::{
+    DocumentMut,
+    visit_mut::{self, VisitMut},
+};
 
 const FENCE: &str = "+++";
 
@@ -206,7 +210,25 @@ fn in_plain_words(message: &str) -> String {
     }
 }
 
+/// Puts each text on one line, where nothing in it can pass for a fence or a conflict marker.
+struct SingleLines;
+
+impl VisitMut for SingleLines {
+    fn visit_value_mut(&mut self, value: &mut toml_edit::Value) {
+        let Some(text) = value.as_str().filter(|text| text.contains('\n')) else {
+            return visit_mut::visit_value_mut(self, value);
+        };
+        let quoted = serde_json::Value::from(text).to_string().replace('\x7f', "\\u007f");
+        *value = quoted.parse().expect("TOML reads a JSON string that has no bare DEL");
+    }
+}
+
 pub fn render(front: &impl Serialize, body: &str) -> String {
-    let toml = toml::to_string(front).expect("journal types are tables with string keys");
+    let mut toml = toml::to_string(front).expect("journal types are tables with string keys");
+    if toml.contains("\"\"\"\n") || toml.contains("'''\n") {
+        let mut document: DocumentMut = toml.parse().expect("it was just written");
+        SingleLines.visit_document_mut(&mut document);
+        toml = document.to_string();
+    }
     format!("{FENCE}\n{toml}{FENCE}\n{body}")
 }

@@ -337,7 +337,6 @@ impl Entry {
         } else {
             format!("\n{}", text::indent(&self.body, MARGIN))
         };
-        // In front matter, every text is on one line, where nothing in it can pass for a fence.
         let mut front = self.clone();
         front.summary = self.summary.as_ref().map(|summary| text::one_line(summary, 1500));
         document::render(&front, &format!("{body}\n{HISTORY_HEADING}\n\n{}", self.history.0))

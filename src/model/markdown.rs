@@ -69,17 +69,39 @@ pub fn fenced(label: &str, content: &str) -> String {
 
 /// One line of outside text that makes no link, image or tag.
 pub fn inert(line: &str) -> String {
-    line.replace('<', "\\<").replace("](", "]\\(")
+    // A backslash that is there already would cancel ours.
+    with_backslashes(line, |count| count * 2 + 1)
 }
 
 /// Undoes [`inert`].
 pub fn plain(line: &str) -> String {
-    line.replace("]\\(", "](").replace("\\<", "<")
+    with_backslashes(line, |count| count / 2)
+}
+
+/// Changes the number of backslashes before each `<`, and between each `]` and `(`.
+fn with_backslashes(line: &str, change: impl Fn(usize) -> usize) -> String {
+    let mut changed = String::with_capacity(line.len());
+    for piece in line.split_inclusive(['<', '(']) {
+        let before = piece.strip_suffix(['<', '(']).unwrap_or(piece);
+        let (text, mark) = (before.trim_end_matches('\\'), &piece[before.len()..]);
+        if mark == "<" || (mark == "(" && text.ends_with(']')) {
+            changed.extend([text, &"\\".repeat(change(before.len() - text.len())), mark]);
+        } else {
+            changed.push_str(piece);
+        }
+    }
+    changed
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_backslash_does_not_revive_a_tag() {
+        let html = comrak::markdown_to_html(&inert(r"\<b> [a]\(b) [a](b)"), &Options::default());
+        assert_eq!(html, "<p>\\&lt;b&gt; [a]\\(b) [a](b)</p>\n");
+    }
 
     #[test]
     fn finds_a_decorated_heading_and_skips_code() {
