@@ -17,15 +17,20 @@ pub struct Output {
 pub(super) struct Capture {
     stdout: Ends,
     stderr: Ends,
+    stops_when_full: bool,
 }
 
 impl Capture {
-    pub(super) fn new(limit: usize) -> Self {
-        Self { stdout: Ends::new(limit), stderr: Ends::new(limit) }
+    pub(super) fn new(limit: usize, stops_when_full: bool) -> Self {
+        Self { stdout: Ends::new(limit), stderr: Ends::new(limit), stops_when_full }
+    }
+
+    fn is_full(&self) -> bool {
+        self.stdout.truncated || self.stderr.truncated
     }
 
     pub(super) fn finish(self, ending: Ending) -> Output {
-        let truncated = self.stdout.truncated || self.stderr.truncated;
+        let truncated = self.is_full();
         Output { ending, stdout: self.stdout.joined(), stderr: self.stderr.joined(), truncated }
     }
 }
@@ -36,7 +41,11 @@ impl Observer for Capture {
             Stream::Out => self.stdout.push(bytes),
             Stream::Err => self.stderr.push(bytes),
         }
-        ControlFlow::Continue(())
+        if self.stops_when_full && self.is_full() {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
     }
 }
 

@@ -89,6 +89,15 @@ impl Env {
         self
     }
 
+    /// Adds a git setting, which wins over those in files.
+    pub fn set_for_git(&mut self, key: &str, value: impl AsRef<OsStr>) {
+        let count = self.get("GIT_CONFIG_COUNT").and_then(|count| count.to_str()?.parse().ok());
+        let index: u32 = count.unwrap_or(0);
+        self.set(format!("GIT_CONFIG_KEY_{index}"), key)
+            .set(format!("GIT_CONFIG_VALUE_{index}"), value)
+            .set("GIT_CONFIG_COUNT", (index + 1).to_string());
+    }
+
     pub fn remove(&mut self, name: impl AsRef<OsStr>) {
         self.0.remove(name.as_ref());
     }

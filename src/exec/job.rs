@@ -32,6 +32,8 @@ pub struct Job<'a> {
     pub soft_stop: SoftStop,
     /// Runs to its end although `loops` was or gets signalled, as saving the lane's work must.
     pub survives_interrupt: bool,
+    /// Is stopped once it has printed more than `capture` keeps.
+    pub stops_when_full: bool,
 }
 
 /// The signal that asks the command to wind up before its whole tree is ended.
@@ -105,6 +107,7 @@ impl<'a> Job<'a> {
             hold: None,
             soft_stop: SoftStop::default(),
             survives_interrupt: false,
+            stops_when_full: false,
         }
     }
 
@@ -127,7 +130,7 @@ impl<'a> Job<'a> {
 
     /// Keeps the first and the last `limit / 2` bytes of each stream.
     pub fn capture(self, limit: usize) -> Result<Output> {
-        let mut capture = Capture::new(limit);
+        let mut capture = Capture::new(limit, self.stops_when_full);
         let ending = self.stream(&mut capture)?;
         Ok(capture.finish(ending))
     }

@@ -40,7 +40,9 @@ impl Repo {
     pub(super) fn content(&self, item: Option<Item>) -> Result<String> {
         match item {
             Some(item) if item.kind == EntryKind::Commit => Ok(format!("{}\n", item.id)),
-            Some(item) => Ok(String::from_utf8_lossy(&self.blob(item.id)?).into_owned()),
+            Some(item) => {
+                Ok(String::from_utf8_lossy(&self.behind_pointer(self.blob(item.id)?)?).into_owned())
+            }
             None => Ok(String::new()),
         }
     }

@@ -190,6 +190,15 @@ impl Remote {
         self.fetch_refs(&["--unshallow"], &[format!("refs/heads/{trunk}")], LONG_PATIENCE)
     }
 
+    /// Pushes a lane's commit, after the LFS files that git's `pre-push` hook would have sent.
+    pub fn push_work(&self, update: Update) -> Result<()> {
+        if let Some(commit) = update.to.filter(|_| self.repo.uses_lfs()) {
+            let git = self.repo.git(&["lfs", "push", &self.name, &commit.to_string()]);
+            self.call(git.within(LONG_PATIENCE), "push LFS files to")?;
+        }
+        self.push(&[update])
+    }
+
     /// Refs are named outright, so no push setting can send anything else.
     pub fn push(&self, updates: &[Update]) -> Result<()> {
         let mut git = self

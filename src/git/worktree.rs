@@ -11,6 +11,7 @@ use std::{
 use anyhow::Result;
 use gix::ObjectId;
 
+use super::submodules::{Host, Submodule};
 use super::{Repo, command::Git, index::Index, names_in, read_note, remove_path, replace_file};
 use crate::model::{ids::EntryId, paths};
 
@@ -160,7 +161,21 @@ impl Worktree {
             "--reset",
             "-u",
         ];
-        self.git(&args).arg(tree.to_string()).text().map(drop)
+        self.git(&args).arg(tree.to_string()).text()?;
+        self.visit_submodules(Submodule::show)
+    }
+
+    fn visit_submodules(&self, mut each: impl FnMut(&Submodule) -> Result<()>) -> Result<()> {
+        if !self.dir.join(".gitmodules").exists() {
+            return Ok(());
+        }
+        // A bare repository has only linked checkouts, and those of ours are no source.
+        let linked = self.repo.workdir().filter(|_| !self.repo.git_dir().join(OWNER).exists());
+        let Some(checkout) = self.repo.main_checkout().or(linked.map(Path::to_owned)) else {
+            return Ok(());
+        };
+        let host = Host { dir: &self.dir, git_dir: &self.git_dir, checkout: &checkout };
+        host.visit("", self.git(&["ls-files"]), &mut each)
     }
 
     pub fn head(&self) -> Result<Option<ObjectId>> {
@@ -202,7 +217,12 @@ impl Worktree {
 
     /// Whether every tracked file still has the size and time that it was checked out with.
     pub fn is_as_checked_out(&self) -> Result<bool> {
-        Ok(Index::read(&self.repo, &self.git_dir)?.matches_disk(&self.dir))
+        let mut is_same = Index::read(&self.repo, &self.git_dir)?.matches_disk(&self.dir);
+        self.visit_submodules(|submodule| {
+            is_same = is_same && submodule.is_shown() && submodule.edits("--modified")?.is_empty();
+            Ok(())
+        })?;
+        Ok(is_same)
     }
 
     /// Makes every tracked file look just written.
@@ -321,6 +341,14 @@ impl Worktree {
     pub fn uncommitted(&self) -> Result<Vec<String>> {
         let mut paths = self.unstaged()?;
         paths.extend(self.paths(&["diff-index", "-z", "--cached", "--name-only", "HEAD"])?);
+        self.visit_submodules(|submodule| {
+            let mut added = submodule.edits("--others")?;
+            added.retain(|path| !self.is_furniture(&self.furniture(), path));
+            if !added.is_empty() || !submodule.edits("--modified")?.is_empty() {
+                paths.push(format!("{}/", submodule.path));
+            }
+            Ok(())
+        })?;
         Ok(paths)
     }
 

@@ -212,6 +212,10 @@ impl Run<'_> {
         let (tmp, cache) = (desk.dir.join("tmp"), home.cache(self.this.name(), role));
         sandbox::prepare_env(&mut desk.env, &tmp, &cache)?;
         if self.project.trunk.config.is_sandboxed() {
+            if self.project.repo.uses_lfs() {
+                // Even `git status` writes there, and the git directory is read-only.
+                desk.env.set_for_git("lfs.storage", tmp.join("lfs"));
+            }
             let mut writable = vec![desk.dir.clone(), cache];
             for path in
                 self.contract.lane.writable.iter().map(|path| expand(path, &self.project.repo))
@@ -242,8 +246,10 @@ impl Run<'_> {
     /// Runs a shell command to its end. A deadline or a signal comes back as a [`Halt`](super::Halt).
     pub(super) fn shell(&self, command: &str, desk: &Desk, worktree: &Worktree) -> Result<Output> {
         let run = || {
-            self.job(Job::shell(command, &worktree.dir, desk.env.clone(), self.deadline()), desk)
-                .capture(MOST_OUTPUT_BYTES)
+            let mut job = Job::shell(command, &worktree.dir, desk.env.clone(), self.deadline());
+            // A part of a listing is of no use, so an endless one need not run into the deadline.
+            job.stops_when_full = desk.role == Role::Discover;
+            self.job(job, desk).capture(MOST_OUTPUT_BYTES)
         };
         let output = if desk.trust == Trust::Sandboxed { worktree.exposed(run) } else { run() }?;
         if matches!(output.ending, crate::exec::Ending::TimedOut | crate::exec::Ending::Interrupted)

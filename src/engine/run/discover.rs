@@ -217,7 +217,7 @@ impl Run<'_> {
         {
             return Err(problem(
                 "its cursor cannot be committed",
-                "print one short line that holds no secret",
+                "print one line of at most 4096 bytes that holds no secret",
             ));
         }
         for finding in &mut listing.findings {

@@ -215,6 +215,10 @@ impl Run<'_> {
         if !dossier.trials.is_empty() {
             txn.write(format!("{folder}/{REPORT}"), dossier.report());
         }
+        if self.project.repo.uses_lfs() && !(files.is_empty() && dossier.files.is_empty()) {
+            // These are plain blobs, which a rule such as `*.png filter=lfs` would show as modified.
+            txn.write(format!("{folder}/.gitattributes"), "* !filter\n");
+        }
         let (mut room, mut seen) = (MOST_BYTES_IN_GIT, BTreeSet::new());
         entry.flags = work.flags.iter().filter(|flag| seen.insert(*flag)).cloned().collect();
         if dossier.has_left_files_out {
@@ -226,24 +230,21 @@ impl Run<'_> {
         let mut left: Vec<_> = dossier.files.iter().collect();
         left.sort_by_key(|(name, _)| (is_an_agent_s(name), name.starts_with("before-")));
         for (name, path) in left {
-            let Some(content) = read_untrusted(path, MOST_FILE_BYTES + 1) else { continue };
             let name = self
                 .secrets
                 .redact(name)
                 .replace(|c: char| !c.is_alphanumeric() && !"._".contains(c), "-");
+            if path.symlink_metadata().is_ok_and(|file| file.len() > MOST_FILE_BYTES) {
+                entry.flags.push(format!("the evidence {name} was left out: it is over 200 MiB"));
+                continue;
+            }
+            let Some(content) = read_untrusted(path, MOST_FILE_BYTES) else { continue };
             let content = match String::from_utf8(content) {
                 Ok(text) => self.scrub(&text).into_bytes(),
                 Err(binary) => binary.into_bytes(),
             };
-            let problem = if content.len() as u64 > MOST_FILE_BYTES {
-                Some("is over 200 MiB".to_owned())
-            } else {
-                self.secrets
-                    .find(&String::from_utf8_lossy(&content))
-                    .map(|what| format!("holds {what}"))
-            };
-            if let Some(problem) = problem {
-                entry.flags.push(format!("the evidence {name} was left out: it {problem}"));
+            if let Some(what) = self.secrets.find(&String::from_utf8_lossy(&content)) {
+                entry.flags.push(format!("the evidence {name} was left out: it holds {what}"));
                 continue;
             }
             let is_video = name

@@ -73,7 +73,7 @@ impl Project {
             return Ok(());
         };
         let update = remote.wip_update(&entry.id(), Some(tip.0))?;
-        if update.over == update.to { Ok(()) } else { remote.push(&[update]) }
+        if update.over == update.to { Ok(()) } else { remote.push_work(update) }
     }
 
     pub(super) fn push_lane(&self, remote: &Remote, entry: &Entry, tip: ObjectId) -> Result<()> {
@@ -95,6 +95,6 @@ impl Project {
             )),
             None => {}
         }
-        remote.push(&[update])
+        remote.push_work(update)
     }
 }

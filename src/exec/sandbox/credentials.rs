@@ -68,11 +68,7 @@ pub fn switch_off(env: &mut Env, tmp: &Path) -> Result<()> {
     }
     env.set("GIT_TERMINAL_PROMPT", "0").set("GIT_ASKPASS", "false").set("GIT_SSH_COMMAND", "false");
     // An empty value clears the list of helpers from every config file.
-    let count = env.get("GIT_CONFIG_COUNT").and_then(|count| count.to_str()?.parse().ok());
-    let index: u32 = count.unwrap_or(0);
-    env.set(format!("GIT_CONFIG_KEY_{index}"), "credential.helper")
-        .set(format!("GIT_CONFIG_VALUE_{index}"), "")
-        .set("GIT_CONFIG_COUNT", (index + 1).to_string());
+    env.set_for_git("credential.helper", "");
 
     // The user's file is hidden for its login, but npm still needs the registry named in it.
     if let Some((_, text)) = npmrc_with_login(env) {
