@@ -10,6 +10,7 @@ mod hooks;
 mod inbox;
 mod init;
 mod log;
+mod man;
 mod pause;
 mod prune;
 mod report;
@@ -126,6 +127,8 @@ enum Command {
     Skill(skill::Args),
     /// Print shell completions
     Completions { shell: clap_complete::Shell },
+    /// Write a man page for each command
+    Man(man::Args),
 }
 
 impl Context {
@@ -197,6 +200,7 @@ pub fn main() -> ExitCode {
         Command::Hooks(command) => hooks::run(&context, &command),
         Command::Report(report) => report::run(&context, &report),
         Command::Skill(args) => skill::run(&context, &args),
+        Command::Man(args) => man::run(&args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "loops", &mut script);
