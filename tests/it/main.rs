@@ -3,6 +3,7 @@
 //! Those marked `ignore` need outside tools; `.ci/run` installs the tools and runs them.
 
 mod drafts;
+mod faults;
 mod guards;
 mod heartbeat;
 mod insight;

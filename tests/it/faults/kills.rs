@@ -1,0 +1,58 @@
+//! `kill -9` at any moment of a tick, and of the tick that clears up after it.
+
+use std::{
+    os::unix::process::{CommandExt, ExitStatusExt},
+    process::Stdio,
+    time::{Duration, Instant},
+};
+
+use proptest::{prelude::any, test_runner::TestRunner};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+
+use super::{
+    chance::{draw, seeded},
+    workplace::Workplace,
+};
+use crate::support::world::{LOOPS, World};
+
+const ROUNDS_IN_ONE_REPOSITORY: usize = 6;
+
+/// Kills a tick after `delay`. Returns how long it took if it ended before that.
+fn kill_tick(world: &World, delay: Duration, with_children: bool) -> Option<Duration> {
+    let mut command = world.command(LOOPS);
+    command.arg("tick").process_group(0).stdout(Stdio::null()).stderr(Stdio::null());
+    let (mut tick, started) = (command.spawn().unwrap(), Instant::now());
+    while started.elapsed() < delay {
+        if tick.try_wait().unwrap().is_some() {
+            return Some(started.elapsed());
+        }
+        std::thread::sleep(Duration::from_micros(500));
+    }
+    let kill = if with_children { kill_process_group } else { kill_process };
+    // It may have ended by now, which its status tells.
+    let _ = kill(Pid::from_child(&tick), Signal::KILL);
+    tick.wait().unwrap().signal().is_none().then_some(delay)
+}
+
+#[test]
+fn a_kill_at_any_moment_loses_nothing() {
+    let mut runner = TestRunner::new(seeded(30));
+    let (mut kills, mut length) = (0, Duration::from_millis(200));
+    while kills < runner.config().cases {
+        let mut place = Workplace::new();
+        for _ in 0..ROUNDS_IN_ONE_REPOSITORY {
+            place.bring_work();
+            for nth in 0..draw(&mut runner, 1..=3) {
+                let (share, with_children) = draw(&mut runner, (0.0..1.0, any::<bool>()));
+                // The window follows the length of a tick, whatever the machine's load.
+                match kill_tick(&place.world, length.mul_f64(share), with_children) {
+                    None => (kills, length) = (kills + 1, length.mul_f64(1.05)),
+                    Some(taken) if nth == 0 => length = taken,
+                    Some(_) => break,
+                }
+            }
+            place.assert_recovers(&format!("kill {kills}"));
+        }
+        place.assert_nothing_lost(&format!("kill {kills}"));
+    }
+}

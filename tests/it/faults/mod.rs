@@ -1,0 +1,15 @@
+//! Hard to break: kills, failing writes, arbitrary input, odd repositories and old journals.
+
+mod chance;
+mod clones;
+mod disk;
+mod format_1;
+mod installing;
+mod kills;
+mod models;
+mod mutations;
+mod outside_text;
+mod repositories;
+mod round_trips;
+mod sizes;
+mod workplace;
