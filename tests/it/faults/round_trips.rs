@@ -55,8 +55,8 @@ proptest! {
 
     #[test]
     fn a_state([paused, reason, value, memory] in uniform(any_text())) {
-        // A memory that fails this check is refused when the agent hands it in.
-        let memory = stored(&memory);
+        // An agent's memory is cleaned, and refused if it fails this check.
+        let memory = text::printable(&memory);
         let is_taken = Document { path: "state", text: &memory }.check_text().is_ok();
         let state = State {
             paused: Some(paused),
