@@ -341,6 +341,13 @@ impl Worktree {
     pub fn uncommitted(&self) -> Result<Vec<String>> {
         let mut paths = self.unstaged()?;
         paths.extend(self.paths(&["diff-index", "-z", "--cached", "--name-only", "HEAD"])?);
+        paths.extend(self.edited_submodules()?);
+        Ok(paths)
+    }
+
+    /// Each ends in `/`, as git lists a nested repository.
+    fn edited_submodules(&self) -> Result<Vec<String>> {
+        let mut paths = Vec::new();
         self.visit_submodules(|submodule| {
             let mut added = submodule.edits("--others")?;
             added.retain(|path| !self.is_furniture(&self.furniture(), path));
@@ -377,7 +384,7 @@ impl Worktree {
 
     /// Stages the work. Returns its tree, and the paths that were to be staged.
     pub fn snapshot(&self) -> Result<(ObjectId, Vec<String>)> {
-        let paths = self.unstaged()?;
+        let paths = [self.unstaged()?, self.edited_submodules()?].concat();
         let files = paths.iter().filter(|path| !path.ends_with('/'));
         let (displaced, rest): (Vec<_>, Vec<_>) = files.partition(|path| self.is_displaced(path));
         for (paths, how) in [(displaced, "--force-remove"), (rest, "--remove")] {
