@@ -13,6 +13,10 @@ const FINDS_NOTHING: &str = "[[discover]]\nrun = 'true'";
 const FINDS_ONE: &str = "[[discover]]\nrun = 'echo bug-$LOOPS_RUN'";
 const SCRIPTED_RUN: &str =
     "sh -c true; echo ran >> log.md; git add log.md; git commit -qm 'nothing to do'";
+/// Changes the two files that a run changes, and flushes its objects as a run does.
+const SAME_WORK: &str =
+    "sh -c true; echo ran >> .loops/logs/loop-0/00001.md; echo $$ > .loops/state/loop-0.md
+    git -c core.fsync=objects add .loops; git -c core.fsync=objects commit -qm 'nothing to do'";
 /// Takes back what the last round made, so that each starts alike.
 const CLEAR_LANES: &str = "for branch in $(git branch --list 'loops/*' --format='%(refname:short)')
     do loops inbox reject $branch --reason measured; done
@@ -56,7 +60,7 @@ fn main() {
 
 fn memory() {
     let quiet = Fixture::new("memory-idle", 10, FINDS_NOTHING).with_slots_served(10);
-    table::memory("Idle tick", once(quiet.loops(&["tick"])), 10);
+    table::memory("Idle tick", in_turns(200, [&|| quiet.loops(&["tick"])])[0], 10);
     let agent = "agent = { run = 'yes an agent prints this line again and again | head -c 1000000000; echo done > work.txt' }";
     let loud = Fixture::new("memory-loud", 1, &format!("{agent}\n{FINDS_ONE}"));
     table::memory("An agent prints 1 GB", once(loud.next_tick()), 30);
@@ -74,10 +78,14 @@ fn idle() {
 }
 
 fn empty() {
-    let [ours, theirs] = ["empty", "empty-script"].map(|name| Fixture::new(name, 1, FINDS_NOTHING));
-    let usages =
-        in_turns(300, [&|| ours.next_tick(), &|| theirs.command("sh", &["-ec", SCRIPTED_RUN])]);
-    table::ratio("Empty run", "shell script", usages, 1.0);
+    let [ours, plain, alike] =
+        ["empty", "empty-script", "empty-alike"].map(|name| Fixture::new(name, 1, FINDS_NOTHING));
+    once(alike.next_tick());
+    let plain = || plain.command("sh", &["-ec", SCRIPTED_RUN]);
+    let alike = || alike.command("sh", &["-ec", SAME_WORK]);
+    let [ours, plain, alike] = in_turns(300, [&|| ours.next_tick(), &plain, &alike]);
+    table::ratio("Empty run", "shell script", [ours, plain], 1.0);
+    table::scaled("Empty run", "shell script with the same files and flushes", [ours, alike]);
 }
 
 fn agent() {
@@ -179,14 +187,14 @@ fn commands() {
 
 fn growth() {
     const RUNS_A_YEAR: u64 = 365 * 24 * 12;
-    let runs = env::var("LOOPS_BENCH_RUNS").map_or(3000, |runs| runs.parse().unwrap());
+    let runs = env::var("LOOPS_BENCH_RUNS").map_or(3072, |runs| runs.parse().unwrap());
     let fixture = Fixture::new("growth", 1, FINDS_NOTHING);
     let bytes = |path| {
         let kibibytes = fixture.sh(&format!("du -sk {path} | cut -f1"));
         kibibytes.parse::<u64>().unwrap() * 1024
     };
     once(fixture.next_tick());
-    let parts = [".git/objects", ".git/logs", ".loops"];
+    let parts = [".git/objects/pack", ".git/logs", ".loops"];
     let before = parts.map(bytes);
     let [usage] = in_turns(runs, [&|| fixture.next_tick()]);
     table::alone(&format!("Empty run, mean of {runs} in a row"), usage, "");

@@ -15,7 +15,7 @@ use gix::{ObjectId, odb::pack::index};
 
 use super::{Repo, names_in, read_note, remove_path};
 
-/// An empty run writes seven, so this is about 150 runs.
+/// An empty run writes eight, so this is about 130 runs.
 const MOST_LOOSE: usize = 1024;
 /// A pack of this many is never written again, which bounds the time that packing takes.
 const FULL_PACK: usize = 50_000;
@@ -130,7 +130,7 @@ mod tests {
     #[test]
     fn a_year_of_a_five_minute_loop_leaves_few_packs_and_none_is_huge() {
         let mut sizes = Vec::new();
-        for _ in 0..365 * 288 * 7 / MOST_LOOSE {
+        for _ in 0..365 * 288 * 8 / MOST_LOOSE {
             let joined: usize = sizes.drain(..count_to_join(&sizes, MOST_LOOSE)).sum();
             assert!(joined < PACKS_PER_JOIN * FULL_PACK);
             sizes.push(joined + MOST_LOOSE);
