@@ -143,7 +143,9 @@ impl Project {
                     .notes()
                     .iter()
                     .rev()
-                    .find(|note| !note.text.starts_with("offered at "))
+                    .find(|note| {
+                        !["offered at ", "pushed "].iter().any(|it| note.text.starts_with(it))
+                    })
                     .map(|note| note.text.clone())
                     .unwrap_or_default(),
                 _ => entry.body.clone(),

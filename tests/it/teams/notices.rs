@@ -80,3 +80,11 @@ fn check_finds_a_mistake_in_the_notification_settings() {
     world.write(".loops/config.toml", "[notify]\nwebhook = 'hooks.example/x'\n");
     world.loops(&["check"]).exits(1).says("config.toml").says("is not a URL");
 }
+
+#[test]
+fn the_notice_of_a_pushed_lane_gives_its_verdict() {
+    let team = Team::plain(BY_COMMAND, &fixer("touch fixed", ""));
+    team.laptop.tick();
+    let notices = team.laptop.sh("cat ~/notices");
+    assert!(notices.contains("ready for review"), "{notices}");
+}
