@@ -29,9 +29,15 @@ pub fn recover_all(project: &Project) -> Result<Vec<RunReport>> {
     let mut reports = Vec::new();
     for name in Marker::names(project) {
         if let Some(lock) = marker::lock(project, &name)? {
-            reports.extend(recover(project, &name, &lock).unwrap_or_else(|error| {
-                Some(RunReport::failure(name.as_str(), crate::error::describe(&error)))
-            }));
+            let before = project.attention(&project.journal.view()?, &name)?;
+            match recover(project, &name, &lock) {
+                Ok(report) => {
+                    reports.extend(report.inspect(|report| project.notify(before, report)));
+                }
+                Err(error) => {
+                    reports.push(RunReport::failure(name.as_str(), crate::error::describe(&error)));
+                }
+            }
         }
     }
     Ok(reports)

@@ -1,6 +1,7 @@
 //! Agents inside guard rails: fuses, supervisor, sandbox, fence and secrets.
 
 mod builds;
+mod dead_runs;
 mod doctor;
 mod executor;
 mod failures;
