@@ -59,6 +59,8 @@ pub fn recover(project: &Project, name: &LoopName, lock: &Lock) -> Result<Option
     let mut saved = Vec::new();
     if let Some(money) = run.found.spent.get(&run.id).copied() {
         run.allowance = Some(Allowance { money, limit: "max_cost" });
+        // A flag may have given the dead run another cap than its contract's.
+        run.limits.max_cost = money;
         run.charge(Role::Executor, Cost::UNKNOWN);
         // The dead run's agent could read its login, and may have copied it into its work.
         let login = |agent| stored_secrets(agent, &|name| run.variables.get(name));

@@ -23,3 +23,11 @@ fn people_are_told() {
     world.tick();
     assert_has(&world.sh("cat ~/notices"), "died during the run");
 }
+
+#[test]
+fn it_counts_as_all_that_it_was_allowed_to_spend() {
+    let world = scripted(HANG, "");
+    kill_while_it_hangs(&world, &["run", "fix", "--max-cost", "18"]);
+    world.tick();
+    world.loops(&["status"]).says("$18.00 counts against the budget");
+}
