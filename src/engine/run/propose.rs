@@ -55,21 +55,7 @@ impl Run<'_> {
                     pending.id()
                 ));
             }
-            None => {
-                let title = if study.is_revert {
-                    format!("Revert the last change to {name}")
-                } else {
-                    format!("Improve the loop {name}")
-                };
-                Entry::new(
-                    name,
-                    Kind::Proposal,
-                    &format!("evolve {}", self.id),
-                    &title,
-                    "",
-                    self.began,
-                )
-            }
+            None => self.new_proposal(study.is_revert),
         };
         let agent = self
             .contract
@@ -90,6 +76,36 @@ impl Run<'_> {
         self.file_proposal(work)?;
         self.publish()?;
         self.record(None)
+    }
+
+    fn new_proposal(&self, is_revert: bool) -> Entry {
+        let name = self.this.name();
+        let title = if is_revert {
+            format!("Revert the last change to {name}")
+        } else {
+            format!("Improve the loop {name}")
+        };
+        Entry::new(name, Kind::Proposal, &format!("evolve {}", self.id), &title, "", self.began)
+    }
+
+    /// Files the proposal that a dead run had begun, of which the journal has not heard.
+    pub(super) fn salvage_proposal(&mut self) -> Result<()> {
+        let (project, mut entry) = (self.project, self.new_proposal(false));
+        let tip = project.repo.branch_tip(&paths::lane_branch(&entry.owner, &entry.id()))?;
+        let base = tip.and_then(|tip| project.repo.merge_base(tip, project.trunk.tip));
+        if project.journal.view()?.entry(&entry.id())?.is_some() {
+            return Ok(());
+        }
+        entry.lane = base.map(|base| Lane {
+            base: CommitId(base),
+            tip: tip.filter(|tip| *tip != base).map(CommitId),
+        });
+        entry.attempts = 1;
+        let Some(mut work) = self.salvage(&entry) else { return Ok(()) };
+        if !matches!(work.end, End::Halted(Halt(Outcome::Blocked, _))) {
+            work.end = End::Halted(Halt(Outcome::Interrupted, "evolve did not finish".to_owned()));
+        }
+        self.file_proposal(work)
     }
 
     fn lease_for_evolve(&mut self) -> Result<Result<(), Halt>> {

@@ -9,7 +9,7 @@ use crate::{
     exec::end_strays,
     git::{lock::Lock, names_in},
     model::{
-        entry::Status,
+        entry::{Kind, Status},
         ids::LoopName,
         log::{Outcome, Role},
         money::Cost,
@@ -53,20 +53,23 @@ pub fn recover(project: &Project, name: &LoopName, lock: &Lock) -> Result<Option
     if view.recent_log(name, 3)?.iter().any(|line| line.facts.run == id) {
         return Marker::clear(project, name).map(|()| None);
     }
+    let mut desks = names_in(&project.home.run(name, &id).join("desks"));
+    let is_evolve = desks.iter().any(|desk| desk.ends_with("-evolve"));
+    let for_proposal = is_evolve.then(|| this.contract.for_proposal());
     let mut run = Run::new(project, &this, lock, state_of(&view, &this.contract)?, &Unwatched)?;
     (run.dir, run.facts.run, run.id) = (project.home.run(name, &id), id.clone(), id);
+    run.contract = for_proposal.as_ref().unwrap_or(run.contract);
     run.results.push(Halt(Outcome::Interrupted, "`loops` died during the run".to_owned()));
-    let mut saved = Vec::new();
+    let (mut saved, mut is_unfinished) = (Vec::new(), false);
     if let Some(money) = run.found.spent.get(&run.id).copied() {
         run.allowance = Some(Allowance { money, limit: "max_cost" });
         // A flag may have given the dead run another cap than its contract's.
         run.limits.max_cost = money;
-        run.charge(Role::Executor, Cost::UNKNOWN);
+        run.charge(if is_evolve { Role::Evolve } else { Role::Executor }, Cost::UNKNOWN);
         // The dead run's agent could read its login, and may have copied it into its work.
         let login = |agent| stored_secrets(agent, &|name| run.variables.get(name));
         let logins = this.contract.agents().flat_map(login).collect();
         run.watch_for(logins);
-        let mut desks = names_in(&run.dir.join("desks"));
         desks.retain(|desk| desk.ends_with("-executor"));
         desks.sort_by_key(|desk| (desk.len(), desk.clone()));
         for desk in desks {
@@ -76,20 +79,23 @@ pub fn recover(project: &Project, name: &LoopName, lock: &Lock) -> Result<Option
             run.cut_short
                 .extend(entry.filter(|entry| entry.status == Status::Open).map(|entry| entry.id()));
         }
-        for entry in view
-            .inbox()?
-            .entries
-            .iter()
-            .filter(|entry| entry.owner == *name && entry.status == Status::Open)
-        {
-            saved.extend(run.salvage(entry));
+        let mut open = view.inbox()?.entries;
+        open.retain(|entry| {
+            entry.owner == *name
+                && entry.status == Status::Open
+                && (entry.kind == Kind::Proposal) == is_evolve
+        });
+        saved.extend(open.iter().filter_map(|entry| run.salvage(entry)));
+        if is_evolve {
+            run.salvage_proposal()?;
         }
+        is_unfinished = !is_evolve || !open.is_empty();
     }
     let report = run.update(|run, txn, mut ledger, _| {
         for work in saved {
             run.apply_work(txn, &mut ledger, work)?;
         }
-        if run.allowance.is_some() && this.contract.schedule.is_some() {
+        if is_unfinished && this.contract.schedule.is_some() {
             ledger.books.state.wanted = Some("its last run died".to_owned());
         }
         run.conclude(txn, ledger, None)

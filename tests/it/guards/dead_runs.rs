@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use super::scripted::{Traces, assert_has, scripted};
+use super::scripted::{HOURLY, Traces, agent, assert_has, scripted};
 use crate::support::world::{World, wait_until};
 
 const HANG: &str = "touch $LOOPS_EVIDENCE/hanging; sleep 600";
@@ -30,4 +30,17 @@ fn it_counts_as_all_that_it_was_allowed_to_spend() {
     kill_while_it_hangs(&world, &["run", "fix", "--max-cost", "18"]);
     world.tick();
     world.loops(&["status"]).says("$18.00 counts against the budget");
+}
+
+#[test]
+fn the_work_of_evolve_is_kept_as_a_blocked_proposal() {
+    let evolver = agent(&format!("echo Half a thought. >> .loops/fix/loop.md; {HANG}"));
+    let world = scripted("touch fixed", &format!("{HOURLY}\n[evolve]\n{evolver}"));
+    world.tick();
+    kill_while_it_hangs(&world, &["evolve", "fix"]);
+    assert_eq!(world.tick().len(), 1);
+    let proposal = world.entries().into_iter().find(|entry| entry["kind"] == "proposal").unwrap();
+    assert_eq!(proposal["status"], "blocked");
+    assert!(world.has_committed("Half a thought."));
+    world.loops(&["cost"]).says("evolve");
 }
