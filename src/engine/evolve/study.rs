@@ -124,12 +124,7 @@ impl Study {
         let read = |tree| read_folder(repo, &project.trunk.config, this.name(), tree);
         let (old, new) = (read(this.folder)?, read(folder)?);
         let comparison = Comparison::of(&old, &new, self.record.now);
-        let loosens = comparison
-            .0
-            .iter()
-            .filter(|difference| difference.loosens.is_some())
-            .map(ToString::to_string)
-            .collect();
+        let loosens = comparison.loosenings();
         Ok(Assessment {
             text: format!("{comparison}{}", Replay::of(&old.contract, &new.contract, &self.record)),
             loosens,

@@ -15,7 +15,11 @@ use super::{
     marker,
 };
 use crate::{
-    engine::{evolve::read_folder, ledger::state_of, project::Project},
+    engine::{
+        evolve::read_folder,
+        ledger::state_of,
+        project::{Loop, Project},
+    },
     error::problem,
     exec::Ending,
     model::{
@@ -30,6 +34,7 @@ use crate::{
         text,
     },
     policy::{
+        evolve::compare::Comparison,
         fence::Patterns,
         verdict::{self, Results},
     },
@@ -183,6 +188,23 @@ impl Run<'_> {
     }
 }
 
+/// Fails if the proposed contract is not valid.
+fn compare_proposal(
+    project: &Project,
+    this: &Loop,
+    base: ObjectId,
+    tip: ObjectId,
+) -> Result<Comparison> {
+    let repo = &project.repo;
+    let read = |tree| read_folder(repo, &project.trunk.config, this.name(), tree);
+    let folder_at = |commit| {
+        let folder = repo.item(repo.tree_of(commit)?, &paths::folder(this.name()))?;
+        read(folder.map_or(repo.empty_tree(), |item| item.id))
+    };
+    let old = folder_at(base).or_else(|_| read(this.folder))?;
+    Ok(Comparison::of(&old, &folder_at(tip)?, repo.clock.now()))
+}
+
 /// Runs the fence and the checks on the lane as it is now, and records the verdict. Returns the entry.
 pub fn verify_entry(project: &Project, name: &str, watcher: &dyn Watcher) -> Result<Entry> {
     let (repo, view) = (&project.repo, project.journal.view()?);
@@ -221,13 +243,11 @@ pub fn verify_entry(project: &Project, name: &str, watcher: &dyn Watcher) -> Res
     work.entry.lane = Some(Lane { base: CommitId(base), tip: Some(CommitId(tip)) });
     let objections: Vec<_> =
         inspection.secret.iter().chain(&inspection.judgement.breaches).cloned().collect();
+    let mut loosens = Vec::new();
     let checked = if objections.is_empty() && entry.kind == Kind::Proposal {
-        let folder = repo
-            .item(repo.tree_of(tip)?, &paths::folder(this.name()))?
-            .map_or(repo.empty_tree(), |item| item.id);
-        let flaw = read_folder(repo, &project.trunk.config, this.name(), folder)
-            .err()
-            .map(|flaw| flaw.to_string());
+        let compared = compare_proposal(project, &this, base, tip);
+        let flaw = compared.as_ref().err().map(ToString::to_string);
+        loosens.extend(compared.iter().flat_map(Comparison::loosenings));
         work.dossier.begin(CommitId(tip));
         work.dossier.judged(
             "loops check",
@@ -248,8 +268,9 @@ pub fn verify_entry(project: &Project, name: &str, watcher: &dyn Watcher) -> Res
         work.flags = entry
             .flags
             .iter()
-            .filter(|flag| flag.contains(" says: ") || entry.kind == Kind::Proposal)
+            .filter(|flag| flag.contains(" says: "))
             .cloned()
+            .chain(loosens.iter().map(|difference| text::one_line(&run.scrub(difference), 300)))
             .chain(inspection.judgement.flags)
             .chain(is_unseen.then(|| "the verifier has not judged this commit".to_owned()))
             .collect();

@@ -130,6 +130,10 @@ impl Comparison {
         Self(all)
     }
 
+    pub fn loosenings(&self) -> Vec<String> {
+        self.0.iter().filter(|it| it.loosens.is_some()).map(ToString::to_string).collect()
+    }
+
     pub fn loosens(&self) -> bool {
         self.0.iter().any(|difference| difference.loosens.is_some())
     }

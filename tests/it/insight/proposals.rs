@@ -196,3 +196,10 @@ fn ninety_days_of_a_wasteful_loop_get_five_times_cheaper_and_miss_nothing() {
         .says("runs with an agent, per day: 24.0 -> 2.4")
         .says("wakes an agent for nothing less often");
 }
+
+#[test]
+fn verify_marks_what_an_unfinished_proposal_loosens() {
+    let world = evolving(&format!("{LOOSEN}; exit 1"), "");
+    world.loops(&["evolve", "fix"]).exits(1);
+    world.loops(&["verify", &text(&proposals(&world)[0], "id")]).ok().says("a higher limit");
+}
