@@ -176,14 +176,17 @@ impl Filing<'_> {
         let is_anew =
             candidate.haul.complete && entry.listed.as_ref().is_some_and(|listed| listed.gone);
         let has_new_rev = candidate.finding.rev.is_some() && candidate.finding.rev != entry.rev;
+        // A batch is watched on behalf of its members.
+        let batch = entry.batch.as_ref().and_then(|id| books.entries.get(id));
+        let watched = batch.filter(|_| entry.status == Status::Done).unwrap_or(entry);
         match entry.status {
             Status::Done | Status::Rejected if is_anew => Some("its source lists it anew"),
             Status::Done if has_new_rev => Some("it has a new revision"),
             Status::Snoozed if has_new_rev && entry.follow_up.is_some() => {
                 Some("it has a new revision")
             }
-            Status::Watching if self.is_current => {
-                let grace_ends = self.watch.grace.after(entry.merged.unwrap_or(books.now));
+            _ if watched.status == Status::Watching && self.is_current => {
+                let grace_ends = self.watch.grace.after(watched.merged.unwrap_or(books.now));
                 let is_back = (candidate.haul.complete && candidate.haul.nature != Nature::Forge)
                     || candidate.finding.last_seen.unwrap_or(books.now) > grace_ends;
                 is_back.then_some("the fix did not hold: it is reported again after the merge")

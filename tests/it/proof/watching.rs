@@ -65,3 +65,17 @@ fn a_complete_source_gets_no_grace() {
     report(&project, "alpha");
     assert_eq!(status_after(&project, "1m"), "review");
 }
+
+#[test]
+fn what_a_merged_batch_did_not_fix_comes_back_once() {
+    let source = "[[discover]]\nrun = 'test -f fixed || echo one; echo two'\ncomplete = true";
+    let settings = format!("batch = true\nagent = {{ run = 'echo x >> fixed' }}\n{source}");
+    let world = crate::support::world::World::with_loop("fix", &settings);
+    world.run("fix", "ok");
+    world.sh(&format!("git merge -q --no-edit {}", world.entries()[0]["branch"]));
+    world.run("fix", "ok");
+    world.run("fix", "empty");
+    let entries = world.entries();
+    let waiting = entries.iter().filter(|entry| entry["status"] == "review");
+    assert_eq!(waiting.map(|entry| &entry["title"]).collect::<Vec<_>>(), ["two"]);
+}
