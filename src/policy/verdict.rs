@@ -86,6 +86,18 @@ impl Results {
         })
     }
 
+    /// Tests that passed on the base and are now skipped or gone, which may hide that they broke.
+    pub fn no_longer_run(&self, base: &Self) -> Option<String> {
+        let gone = base.passing.as_ref()?.difference(self.passing.as_ref()?);
+        let gone: Vec<_> = gone.map(String::as_str).collect();
+        (!gone.is_empty()).then(|| {
+            format!(
+                "these passed before and no longer run: {}",
+                text::one_line(&gone.join(", "), 200)
+            )
+        })
+    }
+
     /// If the runner prints every test in the form of its failures, such as `test NAME ... WORD`:
     /// what comes before the name.
     fn roll_call<'a>(&self, base: &'a Self, key: &str) -> Option<&'a str> {

@@ -71,6 +71,7 @@ impl Run<'_> {
                 if check.reading.is_some() {
                     let before = self.try_without_fix(number, base, work)?;
                     reading = results.judge_against(&before, &keys, &inspection.tests);
+                    work.flags.extend(results.no_longer_run(&before).filter(|_| reading.is_ok()));
                 }
                 if reading.is_ok() && !check.proof.is_empty() {
                     let with_tests = self.base_with(&check.proof, base, tip)?;
@@ -271,6 +272,7 @@ pub fn verify_entry(project: &Project, name: &str, watcher: &dyn Watcher) -> Res
             .filter(|flag| flag.contains(" says: "))
             .cloned()
             .chain(loosens.iter().map(|difference| text::one_line(&run.scrub(difference), 300)))
+            .chain(std::mem::take(&mut work.flags))
             .chain(inspection.judgement.flags)
             .chain(is_unseen.then(|| "the verifier has not judged this commit".to_owned()))
             .collect();

@@ -154,3 +154,13 @@ fn a_change_is_ready_or_flagged_for_a_closer_look() {
         project.show("alpha").says(flag.unwrap_or("review, passed ("));
     }
 }
+
+#[test]
+fn a_fix_that_makes_a_passing_test_skip_is_flagged() {
+    let project =
+        Project::new(&format!("{ALPHA}\n{}", check(JUNIT)), &format!("{FIX}; rm src/gamma"));
+    project.write("tests/gamma.sh", "test -f src/gamma || exit 77\n");
+    project.commit("skip gamma where it is missing");
+    assert_holds(&project.run("fix", "ok"), "flagged");
+    project.about("alpha", &["verify", "ID"]).ok().says("no longer run: gamma");
+}
