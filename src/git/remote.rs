@@ -116,10 +116,12 @@ impl Remote {
     }
 
     fn call(&self, git: Git, what: &str) -> Result<Vec<u8>> {
-        let remedy = format!(
-            "check that `git fetch {}` and `git push` work here without a prompt",
-            self.name
-        );
+        let name = &self.name;
+        let remedy = if self.repo.setting(&format!("remote.{name}.url")).is_some() {
+            format!("check that `git fetch {name}` and `git push` work here without a prompt")
+        } else {
+            format!("this clone has no remote of that name, so run `git remote add {name} URL`")
+        };
         let output = git
             .output()
             .map_err(|error| problem(format!("cannot {what} {}: {error:#}", self.name), &remedy))?;
