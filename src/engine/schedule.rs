@@ -47,6 +47,11 @@ pub fn describe(
             Err(flaw) => warnings.push(format!("{} cannot run: {flaw}", folder.name)),
         }
     }
+    if let Some(name) =
+        config.remote.as_ref().filter(|name| target.is_hosted() && *name != "origin")
+    {
+        warnings.push(format!("the job's clone has only the remote origin, so it cannot reach {name}; run `git remote rename {name} origin`, and set remote = \"origin\" in .loops/config.toml"));
+    }
     // Files to commit belong in this worktree; a local job must outlive it.
     let here = repo.workdir().filter(|_| target.is_hosted()).map(Path::to_owned);
     let dir = here.or_else(|| repo.main_checkout()).unwrap_or_else(|| repo.common_dir().into());

@@ -77,3 +77,12 @@ fn nothing_runs_until_the_remotes_trunk_has_the_rules() {
 fn sync_without_a_remote_says_how_to_get_one() {
     World::with_loop("fix", "").loops(&["sync"]).exits(1).says("loops init --remote");
 }
+
+#[test]
+fn a_hosted_scheduler_warns_of_a_remote_that_its_clone_will_lack() {
+    let world = World::with_loop("fix", "schedule = '@daily'");
+    world.sh("git remote add up https://example.invalid/team/shop.git");
+    world.write(".loops/config.toml", "remote = 'up'\n");
+    world.commit("share");
+    world.loops(&["schedule", "gitlab"]).says("git remote rename up origin");
+}
