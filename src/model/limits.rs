@@ -12,7 +12,7 @@ use super::{money::Money, span::Span};
 #[command(next_help_heading = "Limits (each wins over the contract)")]
 pub struct StatedLimits {
     /// Agent iterations on one entry in one run
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = count)]
     pub max_runs: Option<NonZeroU32>,
     /// Dollars in one run, all roles together
     #[arg(long, value_name = "DOLLARS", value_parser = |text: &str| text.parse().and_then(above_zero))]
@@ -23,20 +23,20 @@ pub struct StatedLimits {
     #[serde(deserialize_with = "length")]
     pub max_duration: Option<Span>,
     /// Iterations in a row that bring the lane to no new tree
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = count)]
     pub stall_threshold: Option<NonZeroU32>,
     /// Lanes open at once, across runs
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = count)]
     pub max_lanes: Option<NonZeroU32>,
     /// Runs spent on one entry before it is blocked for a person
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = count)]
     pub max_attempts: Option<NonZeroU32>,
     /// Dollars in one day
     #[arg(long, value_name = "DOLLARS", value_parser = |text: &str| text.parse().and_then(above_zero))]
     #[serde(deserialize_with = "budget")]
     pub daily_cost: Option<Money>,
     /// Runs in one day that start an agent
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = count)]
     pub daily_runs: Option<NonZeroU32>,
 }
 
@@ -51,6 +51,10 @@ impl StatedLimits {
         daily_cost: None,
         daily_runs: None,
     };
+}
+
+fn count(text: &str) -> Result<NonZeroU32, &'static str> {
+    text.parse().map_err(|_| "a whole number above zero is needed")
 }
 
 fn above_zero(money: Money) -> Result<Money, String> {

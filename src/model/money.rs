@@ -40,7 +40,7 @@ impl TryFrom<f64> for Money {
         if (0.0..=MOST_DOLLARS).contains(&dollars) {
             Ok(Self((dollars * MICROS_PER_DOLLAR).round() as u64))
         } else {
-            Err(format!("{dollars} is not an amount of dollars; write a number such as 2.50"))
+            Err(format!("{dollars:?} is not an amount of dollars; write a number such as 2.50"))
         }
     }
 }

@@ -272,6 +272,12 @@ impl Filing<'_> {
                 ));
             }
         }
+        let is_gone = |key: &String| {
+            let member = books.entries.get(&EntryId::of(&books.name, Kind::Finding, key));
+            member.is_some_and(|member| member.batch.is_some() && member.listed.as_ref().is_some_and(|listed| listed.gone))
+        };
+        let is_void = |batch: &&Entry| batch.listed.is_none() && !batch.joined.is_empty() && batch.joined.iter().all(is_gone);
+        closing.extend(books.waiting().into_iter().filter(is_void).map(|batch| (batch.id(), "its source lists none of its findings any more".to_owned())));
         for (id, why) in closing {
             books.turn(&id, Status::Done, &why);
             books.tally.closed += 1;

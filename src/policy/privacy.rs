@@ -46,7 +46,9 @@ impl Privacy {
                 self.phrases.insert(phrase);
             }
         };
-        for run in words(private).windows(QUOTE_WORDS) {
+        // Very short words, and single characters, need a longer run.
+let all = words(private);
+for run in all.windows(QUOTE_WORDS).chain(all.windows(QUOTE_WORDS + 2)) {
             add(private, run, QUOTE_BYTES);
         }
         for line in private.lines().filter(|line| words(line).len() <= 2 * QUOTE_WORDS) {

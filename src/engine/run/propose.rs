@@ -62,6 +62,9 @@ impl Run<'_> {
             .evolver
             .as_ref()
             .filter(|_| evolution.uses_agent && (!study.is_revert || entry.lane.is_some()));
+        if agent.is_none() && entry.lane.is_some() {
+            return held(format!("only an agent can revise proposal {}; commit to its branch yourself, or reject it", entry.id()));
+        }
         if agent.is_some()
             && let Err(Halt(outcome, why)) = self.lease_for_evolve()?
         {

@@ -68,3 +68,16 @@ fn an_event_that_waits_is_taken_up_once_a_lane_is_free() {
     assert_eq!(world.tick()[0]["outcome"], "ok");
     assert_eq!(world.loops(&["inbox", "--json"]).json()["entries"][0]["status"], "review");
 }
+
+#[test]
+fn a_batch_that_waits_closes_once_its_findings_are_gone() {
+    let settings = "batch = true\nagent = { run = 'echo x >> f' }\n[[discover]]\nrun = 'cat list'\ncomplete = true";
+    let world = crate::support::world::World::with_loop("a", settings);
+    for (list, outcome) in [("one", "ok"), ("one\ntwo", "ok"), ("one", "empty")] {
+        world.write("list", list);
+        world.commit("list");
+        world.run("a", outcome);
+    }
+    let statuses: Vec<_> = world.entries().iter().map(|entry| entry["status"].clone()).collect();
+    assert_eq!(statuses, ["review", "done"]);
+}
