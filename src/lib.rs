@@ -1,5 +1,6 @@
 //! Each module may use those below it, never those above:
-//! `cli`; `view`; `engine`; `agent`, `forge`, `notify`, `scheduler`; `git`, `exec`, `http`; `policy`; `model`.
+//! `cli`; `view`; `engine`; `agent`, `forge`, `notify`, `scheduler`; `git`, `exec`, `http`;
+//! `policy`; `model`.
 
 pub mod agent;
 pub mod cli;

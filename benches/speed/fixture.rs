@@ -71,7 +71,8 @@ impl Fixture {
         self
     }
 
-    /// A commit and a log line for each run. To keep this quick, a log file is committed once, when it is full.
+    /// A commit and a log line for each run. To keep this quick, a log file is committed once, when
+    /// it is full.
     pub fn with_history(self, runs: i32, closed_entries: usize) -> Self {
         let name: LoopName = LOOP.parse().unwrap();
         let now = self.now.get();

@@ -1,4 +1,5 @@
-//! `cargo bench [-- GROUP...]` prints what `loops` costs beside other programs. See docs/benchmarks.md.
+//! `cargo bench [-- GROUP...]` prints what `loops` costs beside other programs. See
+//! docs/benchmarks.md.
 
 mod fixture;
 mod measure;

@@ -2,7 +2,7 @@
 
 use std::{fmt, path::PathBuf};
 
-use super::{Cli, UserEnv, is_passed, variable};
+use super::{Cli, UserEnv, claude::USES_KEYCHAIN, is_passed, variable};
 use crate::model::agent::{Agent, Preset};
 
 /// Holds names of variables and files, never what is in them.
@@ -68,7 +68,7 @@ pub fn login(agent: &Agent, user_env: UserEnv, passed: &[String]) -> Login {
         (Some(name), ..) if cli.token == Some(name) => Login::Token(name),
         (Some(name), ..) => Login::Key(name),
         (None, Some(file), withheld) => Login::Stored { file: file.path, withheld },
-        _ if preset == Preset::Claude && super::claude::USES_KEYCHAIN => Login::Unknown,
+        _ if preset == Preset::Claude && USES_KEYCHAIN => Login::Unknown,
         (None, None, Some(name)) => Login::Withheld(name),
         (None, None, None) => Login::Missing { remedy: cli.login_remedy() },
     }

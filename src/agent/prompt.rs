@@ -1,11 +1,13 @@
 //! What an agent reads. The tool's own words stay near 2 KB, and no part grows with history.
 
 use crate::model::{
+    action::Action,
     contract::Contract,
     entry::Entry,
     history::Voice,
     log::{LogLine, Role},
     markdown::fenced,
+    signal::Signal,
     text,
 };
 
@@ -78,7 +80,7 @@ pub struct Briefing<'a> {
     /// Recent rejections and answers.
     pub decided: &'a [Entry],
     /// The most frequent first.
-    pub signals: &'a [crate::model::signal::Signal],
+    pub signals: &'a [Signal],
 }
 
 #[derive(Default)]
@@ -203,7 +205,7 @@ impl Briefing<'_> {
     }
 
     fn actions(&self) -> String {
-        let line = |(name, action): (&String, &crate::model::action::Action)| {
+        let line = |(name, action): (&String, &Action)| {
             let auto = if action.auto.is_empty() {
                 "every tier waits for a person".to_owned()
             } else {

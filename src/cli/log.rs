@@ -22,7 +22,8 @@ pub struct Args {
     /// How many runs
     #[arg(short = 'n', long, value_name = "N", default_value_t = 20)]
     limit: usize,
-    /// Print what the runs on this machine are doing, until they end; with none under way, wait for one
+    /// Print what the runs on this machine are doing, until they end; with none under way, wait
+    /// for one
     #[arg(short, long)]
     follow: bool,
 }

@@ -136,7 +136,8 @@ impl Context {
         Repo::open(&self.dir, Clock::from_env()?)
     }
 
-    /// The project as this clone has it. Only a clone that has never seen the shared journal fetches.
+    /// The project as this clone has it. Only a clone that has never seen the shared journal
+    /// fetches.
     fn project(&self) -> Result<Project> {
         let project = self.offline_project()?;
         if !project.lacks_journal()? {

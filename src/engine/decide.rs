@@ -17,9 +17,10 @@ use crate::{
         history::Voice,
         ids::LoopName,
         message::Message,
+        schedule::Zone,
         text,
     },
-    policy::books::Books,
+    policy::{books::Books, secrets::Secrets},
 };
 
 #[derive(Clone, Debug)]
@@ -99,7 +100,7 @@ pub fn decide(project: &Project, name: &str, decision: &Decision) -> Result<(Ent
 
 struct Case<'a> {
     project: &'a Project,
-    zone: &'a crate::model::schedule::Zone,
+    zone: &'a Zone,
     has_agent: bool,
 }
 
@@ -353,9 +354,7 @@ pub fn set_paused(project: &Project, name: &LoopName, reason: Option<&str>) -> R
     project.record(|txn: &mut Txn| {
         let before = state_of(txn, &this.contract)?;
         let mut state = before.clone();
-        state.paused = reason.map(|reason| {
-            text::one_line(&crate::policy::secrets::Secrets::default().redact(reason), 300)
-        });
+        state.paused = reason.map(|reason| text::one_line(&Secrets::default().redact(reason), 300));
         if reason.is_none() {
             (state.failures, state.hold) = (0, None);
             txn.resolve_alert(name, FAILING_ALERT)?;

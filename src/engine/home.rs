@@ -72,7 +72,8 @@ impl Home {
         Ok(fs_err::rename(draft, link)?)
     }
 
-    /// `text` with the paths of this machine made relative: to the worktree, the checkout or the home.
+    /// `text` with the paths of this machine made relative: to the worktree, the checkout or the
+    /// home.
     pub fn without_paths(&self, repo: &Repo, text: &str) -> String {
         let mut text = text.to_owned();
         if !text.contains('/') {

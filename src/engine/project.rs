@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use gix::ObjectId;
 
-use super::home::Home;
+use super::{home::Home, team::Link, variables::Variables};
 use crate::{
     error::{problem, usage},
     git::{
@@ -19,9 +19,10 @@ use crate::{
         contract::Contract,
         document::Flaw,
         entry::Entry,
-        ids::{EntryId, LoopName, Version},
+        ids::{EntryId, LoopName, RunId, Version},
         paths,
     },
+    policy::secrets::Secrets,
 };
 
 pub struct Project {
@@ -29,7 +30,7 @@ pub struct Project {
     pub trunk: Trunk,
     pub journal: Journal,
     pub(super) home: Home,
-    pub(super) link: super::team::Link,
+    pub(super) link: Link,
     /// What went wrong beside the runs, and must not pass in silence.
     troubles: std::cell::RefCell<Vec<String>>,
 }
@@ -57,7 +58,7 @@ impl Project {
         Ok(Self {
             journal: Journal::of(&repo, &trunk),
             home: Home::of(&repo, &trunk.config)?,
-            link: super::team::Link::default(),
+            link: Link::default(),
             troubles: std::cell::RefCell::default(),
             repo,
             trunk,
@@ -80,7 +81,8 @@ impl Project {
             .collect()
     }
 
-    /// The variables whose values are secret whatever a loop names: the forge's token and the notification URLs.
+    /// The variables whose values are secret whatever a loop names: the forge's token and the
+    /// notification URLs.
     pub fn secret_variables(&self) -> Vec<String> {
         let config = &self.trunk.config;
         let named = config
@@ -101,13 +103,11 @@ impl Project {
     /// Says which variables the loop still needs on this machine.
     pub fn missing_needs(&self, contract: &Contract) -> Option<String> {
         contract.needs.first()?;
-        super::variables::Variables::load(&self.repo, &self.trunk.config)
-            .unwrap_or_default()
-            .missing(&contract.needs)
+        Variables::load(&self.repo, &self.trunk.config).unwrap_or_default().missing(&contract.needs)
     }
 
-    pub fn secrets(&self) -> Result<crate::policy::secrets::Secrets> {
-        Ok(super::variables::Variables::load(&self.repo, &self.trunk.config)?
+    pub fn secrets(&self) -> Result<Secrets> {
+        Ok(Variables::load(&self.repo, &self.trunk.config)?
             .secrets(self.secret_variables().iter(), &[]))
     }
 
@@ -226,7 +226,8 @@ impl Project {
         note.split_once('\n').map(|(rev, text)| (rev.to_owned(), text.to_owned()))
     }
 
-    /// What this machine has of the private text of an entry, of what joined it, and of what it answers.
+    /// What this machine has of the private text of an entry, of what joined it, and of what it
+    /// answers.
     pub fn private_text(&self, entry: &Entry) -> Option<String> {
         let members = entry.joined.iter().map(|key| EntryId::of(&entry.owner, entry.kind, key));
         let notes = [entry.id()]
@@ -238,7 +239,7 @@ impl Project {
     }
 
     /// Where a run writes what it is doing.
-    pub fn progress_file(&self, name: &LoopName, run: &crate::model::ids::RunId) -> PathBuf {
+    pub fn progress_file(&self, name: &LoopName, run: &RunId) -> PathBuf {
         self.home.run(name, run).join("progress.log")
     }
 }

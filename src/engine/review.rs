@@ -6,8 +6,12 @@ use anyhow::Result;
 
 use super::{project::Project, run::inspect, settle::current_verdict};
 use crate::{
-    git::journal::{Inbox, Txn},
+    git::{
+        journal::{Inbox, Txn},
+        merged::Progress,
+    },
     model::{
+        check::Artifact,
         entry::{Entry, Kind, Status, Verdict},
         ids::CommitId,
         paths,
@@ -49,14 +53,12 @@ impl Project {
         }
     }
 
-    /// Between runs, a lane is merged, a verdict goes stale and a snooze ends without anyone writing it down.
+    /// Between runs, a lane is merged, a verdict goes stale and a snooze ends without anyone
+    /// writing it down.
     fn as_of_now(&self, mut entry: Entry) -> Result<Entry> {
         if let (Some(lane), Some(branch), true) =
             (entry.lane, entry.branch(), entry.status.is_active())
-            && matches!(
-                self.repo.progress(&branch, lane, self.trunk.tip)?,
-                crate::git::merged::Progress::Merged(_)
-            )
+            && matches!(self.repo.progress(&branch, lane, self.trunk.tip)?, Progress::Merged(_))
         {
             return Ok(Entry { status: Status::Watching, ..entry });
         }
@@ -111,7 +113,7 @@ impl Project {
             .changes;
         }
         let folder = paths::evidence(&entry.id());
-        let place = |file: &crate::model::check::Artifact| {
+        let place = |file: &Artifact| {
             let (local, stored) = (
                 self.home.evidence(&entry.id()).join(&file.name),
                 format!("{folder}/{}", file.name),

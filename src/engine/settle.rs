@@ -9,7 +9,7 @@ use super::{
 use crate::{
     git::merged::Progress,
     model::{
-        entry::{Entry, Lane, Status, Verdict},
+        entry::{Entry, Kind, Lane, Status, Verdict},
         history::Voice,
         ids::{CommitId, Version},
         message::Message,
@@ -65,7 +65,7 @@ pub(super) fn settle(project: &Project, this: &Loop, books: &mut Books) -> Resul
         match project.repo.progress(&branch, lane, project.trunk.tip)? {
             Progress::Merged(tip) => {
                 // The merge of a proposal is what moved the contract.
-                if entry.kind == crate::model::entry::Kind::Finding {
+                if entry.kind == Kind::Finding {
                     entry.verdict = current_verdict(entry, Some(CommitId(tip)), &this.version());
                 }
                 (entry.lane, entry.merged) =
@@ -113,11 +113,7 @@ pub(super) fn awake_status(entry: &Entry) -> Status {
         && entry.evidence.is_some()
         && entry.verdict != Verdict::Failed
         && entry.attempts == 0;
-    if was_offered || entry.kind == crate::model::entry::Kind::Draft {
-        Status::Review
-    } else {
-        Status::Open
-    }
+    if was_offered || entry.kind == Kind::Draft { Status::Review } else { Status::Open }
 }
 
 /// Settles every loop outside a run, with no network. Returns what changed.

@@ -5,7 +5,10 @@ use std::{collections::BTreeMap, os::unix::fs::PermissionsExt, path::PathBuf};
 use anyhow::Result;
 use gix::objs::tree::EntryKind;
 
-use super::templates::{Template, Tests};
+use super::{
+    templates::{Template, Tests},
+    variables::Variables,
+};
 use crate::{
     error::{problem, usage},
     git::{Repo, names_in, replace_file, trees::Item},
@@ -132,15 +135,15 @@ impl<'a> Setup<'a> {
             let contract = self.content(&paths::contract(&name)).unwrap_or_default();
             let contract = Contract::parse(&name, &contract, &self.config()?)
                 .map_err(|flaw| usage(flaw.cause, flaw.remedy))?;
-            let missing = super::variables::Variables::load(self.repo, &self.config()?)?
-                .missing(&contract.needs);
+            let missing = Variables::load(self.repo, &self.config()?)?.missing(&contract.needs);
             self.needs.extend(missing.map(|missing| format!("{name} stays paused until you {missing}, in the environment or in the file that `env_file` names in {}.", paths::CONFIG)));
             self.added.push(name);
         }
         Ok(())
     }
 
-    /// Writes the files. With `subject`, commits them on the current branch, whose name it returns if it did.
+    /// Writes the files. With `subject`, commits them on the current branch, whose name it returns
+    /// if it did.
     pub fn finish(&self, subject: Option<&str>) -> Result<Option<String>> {
         let repo = self.repo;
         let branch = repo.current_branch()?;

@@ -221,7 +221,8 @@ impl Tests {
                 None if env.which("pytest").is_some() => "pytest".to_owned(),
                 None => "python3 -m pytest".to_owned(),
             };
-        // An editable install points at the user's checkout, and the tests must import the worktree's code.
+        // An editable install points at the user's checkout, and the tests must import the
+        // worktree's code.
         let run = format!(
             "PYTHONPATH={} {runner} -rfEp --continue-on-collection-errors",
             if has("src") { "src:." } else { "." }

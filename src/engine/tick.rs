@@ -5,7 +5,7 @@ use jiff::Timestamp;
 
 use super::{
     lull,
-    project::Project,
+    project::{Loop, Project},
     run::{self, Event, Request, RunReport, Trigger, Watcher},
 };
 use crate::{
@@ -20,7 +20,7 @@ use crate::{
         message::Message,
         state::State,
     },
-    policy::schedule::Timetable,
+    policy::{evolve::diagnosis::USUAL_WINDOW, schedule::Timetable},
 };
 
 pub const CONTRACT_ALERT: &str = "contract";
@@ -29,7 +29,8 @@ pub fn timetable(contract: &Contract) -> Option<Timetable<'_>> {
     contract.schedule.as_ref().map(|schedule| Timetable { schedule, zone: &contract.zone })
 }
 
-/// A loop whose variables are not set stays paused. If it ran here before, they were lost, which a run then reports.
+/// A loop whose variables are not set stays paused. If it ran here before, they were lost, which a
+/// run then reports.
 fn is_ready(project: &Project, contract: &Contract, state: &State) -> bool {
     runs_here(contract)
         && ((state.served.is_some() && project.remote().is_none())
@@ -46,7 +47,8 @@ pub fn is_due(contract: &Contract, state: &State, now: Timestamp) -> bool {
     // Work that was asked for waits out a hold, instead of logging a held run on every tick.
     let is_wanted =
         state.wanted.is_some() && state.hold.as_ref().is_none_or(|hold| hold.until <= now);
-    // While another machine holds the lease the loop is its own; a lease that ran out is a run that died.
+    // While another machine holds the lease the loop is its own; a lease that ran out is a run that
+    // died.
     let lease_has_ended = state.lease.as_ref().map(|lease| lease.until <= now);
     state.paused.is_none()
         && lease_has_ended != Some(false)
@@ -66,7 +68,7 @@ pub fn wake(project: Project, has_event: bool, is_dry: bool) -> Result<Project> 
         if lull::lasts(&project, &view)? {
             return Ok(false);
         }
-        let is_due = |this: super::project::Loop| {
+        let is_due = |this: Loop| {
             is_ready(&project, &this.contract, &State::default())
                 && view.stored_state(this.name()).is_ok_and(|state| {
                     is_due(&this.contract, &state.unwrap_or_default(), view.now())
@@ -185,7 +187,7 @@ pub fn tick(
 /// Adds evolve's report to those of the run before it, if its turn has come.
 fn evolve_if_due(
     project: &Project,
-    this: &super::project::Loop,
+    this: &Loop,
     mut reports: Vec<RunReport>,
     request: &Request,
     watcher: &dyn Watcher,
@@ -196,11 +198,7 @@ fn evolve_if_due(
         && super::evolve::is_due(&project.journal.view()?, this)?
     {
         let evolution = run::Evolution {
-            runs: this
-                .contract
-                .evolve_every
-                .unwrap_or(0)
-                .max(crate::policy::evolve::diagnosis::USUAL_WINDOW),
+            runs: this.contract.evolve_every.unwrap_or(0).max(USUAL_WINDOW),
             uses_agent: true,
         };
         reports.extend(run::run(project, this, Trigger::Evolve(evolution), request, watcher)?);

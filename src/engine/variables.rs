@@ -1,4 +1,5 @@
-//! The user's variables, from the environment and from `env_file`. A command gets only those named for it.
+//! The user's variables, from the environment and from `env_file`. A command gets only those named
+//! for it.
 
 use std::{collections::BTreeMap, ffi::OsString, path::PathBuf};
 

@@ -1,7 +1,6 @@
 //! A job's output, in bounded memory.
 
-use std::collections::VecDeque;
-use std::ops::ControlFlow;
+use std::{collections::VecDeque, ops::ControlFlow};
 
 use super::{Ending, Observer, Stream};
 

@@ -1,20 +1,19 @@
 //! What to run, and how it ended.
 
-use std::ffi::OsString;
-use std::fmt;
-use std::fs::File;
-use std::ops::ControlFlow;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::{
+    ffi::OsString,
+    fmt,
+    fs::File,
+    ops::ControlFlow,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    time::Instant,
+};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::capture::Capture;
-use super::protocol::Request;
-use super::running::Running;
-use super::{Env, Output, Sandbox, signals};
+use super::{Env, Output, Sandbox, capture::Capture, protocol::Request, running::Running, signals};
 use crate::error::problem;
 
 pub struct Job<'a> {

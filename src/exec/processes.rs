@@ -1,8 +1,10 @@
 //! Questions about other processes: from `/proc` on Linux, and from `ps` and `lsof` elsewhere.
 
-use std::collections::HashMap;
-use std::path::Path;
-use std::time::{Duration, Instant};
+use std::{
+    collections::HashMap,
+    path::Path,
+    time::{Duration, Instant},
+};
 
 use rustix::process::{Pid, Signal, getpid, kill_process, kill_process_group};
 
@@ -53,8 +55,10 @@ fn parse_pid(text: &str) -> Option<Pid> {
 
 #[cfg(target_os = "linux")]
 mod system {
-    use std::os::unix::fs::MetadataExt;
-    use std::path::{Path, PathBuf};
+    use std::{
+        os::unix::fs::MetadataExt,
+        path::{Path, PathBuf},
+    };
 
     use rustix::process::{Pid, geteuid};
 
@@ -92,8 +96,7 @@ mod system {
 
 #[cfg(not(target_os = "linux"))]
 mod system {
-    use std::path::PathBuf;
-    use std::process::Command;
+    use std::{path::PathBuf, process::Command};
 
     use rustix::process::{Pid, geteuid};
 

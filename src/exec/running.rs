@@ -1,22 +1,30 @@
 //! The side of a job that stays in `loops`: start a supervisor, feed stdin, pass output on.
 
-use std::fs::File;
-use std::io::{self, ErrorKind, PipeReader, PipeWriter, Read, Write};
-use std::ops::ControlFlow;
-use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
-use std::process::{Child, Command};
-use std::time::{Duration, Instant};
+use std::{
+    fs::File,
+    io::{self, ErrorKind, PipeReader, PipeWriter, Read, Write},
+    ops::ControlFlow,
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::{net::UnixStream, process::CommandExt},
+    },
+    path::PathBuf,
+    process::{Child, Command},
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result, anyhow};
-use rustix::event::{PollFd, PollFlags};
-use rustix::io::ioctl_fionbio;
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::{
+    event::{PollFd, PollFlags},
+    io::ioctl_fionbio,
+    process::{Pid, Signal, kill_process_group},
+};
 
-use super::protocol::{self, Report, Request};
-use super::{Ending, Job, Observer, Stream, end_strays, signals, supervisor};
+use super::{
+    Ending, Job, Observer, Stream, end_strays,
+    protocol::{self, Report, Request},
+    signals, supervisor,
+};
 use crate::error::problem;
 
 const TICK: Duration = Duration::from_millis(200);

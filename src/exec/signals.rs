@@ -1,14 +1,20 @@
 //! INT, TERM and HUP set a flag, so that a run can save its work before `loops` exits.
 
-use std::ffi::c_int;
-use std::io;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, LazyLock};
-use std::time::{Duration, Instant};
+use std::{
+    ffi::c_int,
+    io,
+    sync::{
+        Arc, LazyLock,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result};
-use rustix::event::{PollFd, Timespec, poll};
-use rustix::io::Errno;
+use rustix::{
+    event::{PollFd, Timespec, poll},
+    io::Errno,
+};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);

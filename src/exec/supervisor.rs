@@ -3,21 +3,29 @@
 //! It is this same binary. It has a session of its own, so whatever kills `loops` or its process
 //! group misses it, and on Linux it adopts every orphan below it, so nothing can detach.
 
-use std::io::{self, Read};
-use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
-use std::process::{Command, ExitCode};
-use std::time::{Duration, Instant};
+use std::{
+    io::{self, Read},
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::{net::UnixStream, process::CommandExt},
+    },
+    process::{Command, ExitCode},
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result};
-use rustix::event::{PollFd, PollFlags};
-use rustix::io::Errno;
-use rustix::process::{self, Pid, Signal, WaitOptions};
+use rustix::{
+    event::{PollFd, PollFlags},
+    io::Errno,
+    process::{self, Pid, Signal, WaitOptions},
+};
 use signal_hook::consts::SIGCHLD;
 
-use super::protocol::{Report, Request};
-use super::{Ending, SoftStop, processes, signals};
+use super::{
+    Ending, SoftStop, processes,
+    protocol::{Report, Request},
+    signals,
+};
 use crate::error::Problem;
 
 pub(super) const ARGUMENT: &str = "__supervise";

@@ -41,7 +41,8 @@ impl Gitea {
         if reply.status() != 403 {
             return Ok(reply.optional()?.is_some_and(Access::can_write));
         }
-        // Only an administrator may ask that. Anyone may ask who can be assigned, which is the writers.
+        // Only an administrator may ask that. Anyone may ask who can be assigned, which is the
+        // writers.
         let writers: Vec<User> = self.api.get("/assignees")?.json()?;
         Ok(writers.iter().any(|user| user.login == login))
     }

@@ -1,4 +1,5 @@
-//! People's checkouts of a branch that `loops` moves. Files and index follow, so `git status` stays as it was.
+//! People's checkouts of a branch that `loops` moves. Files and index follow, so `git status` stays
+//! as it was.
 
 use std::{
     collections::BTreeMap,
@@ -77,7 +78,8 @@ impl Repo {
             .iter()
             .any(|mark| git_dir.join(mark).exists());
         if let Some(merged) = read_note(git_dir.join("MERGE_HEAD")) {
-            // The post-merge hook runs after the merge is committed and before git clears this mark.
+            // The post-merge hook runs after the merge is committed and before git clears this
+            // mark.
             let parents = self
                 .head_in(git_dir)?
                 .map(|head| self.commit(head))
@@ -106,8 +108,8 @@ impl Repo {
         replace_file(&self.git_dir().join("loops-committing"), pid.to_string())
     }
 
-    /// Moves `branch` and its checkouts. `taken` has, for each checkout, the files on disk that may be
-    /// replaced although they differ from `from`. Returns false if it has to wait.
+    /// Moves `branch` and its checkouts. `taken` has, for each checkout, the files on disk that may
+    /// be replaced although they differ from `from`. Returns false if it has to wait.
     pub fn advance(
         &self,
         branch: &str,
@@ -230,7 +232,8 @@ impl Checkout {
                 index.set(&path, new, Some(&self.dir.join(&path)), false)?;
                 shown.remove(&path);
             } else {
-                // Someone's edit: it stays, and is merged later from the version that it started from.
+                // Someone's edit: it stays, and is merged later from the version that it started
+                // from.
                 index.set(&path, new, None, false)?;
                 shown.entry(path).or_insert(old_id);
             }

@@ -16,7 +16,12 @@ use gix::{
     },
 };
 
-use super::{Repo, command::Git, remove_path, trees::Item};
+use super::{
+    Repo,
+    command::Git,
+    remove_path,
+    trees::{Delta, Item},
+};
 
 /// `index.lock`, made as a second name of a file of ours. That proves whose it is after a crash.
 pub struct IndexLock {
@@ -245,7 +250,7 @@ fn mode(item: Item) -> Mode {
 
 impl Repo {
     /// The staged files under `.loops` that differ from `HEAD`, with their staged content.
-    pub fn staged_loop_files(&self) -> Result<Vec<super::trees::Delta>> {
+    pub fn staged_loop_files(&self) -> Result<Vec<Delta>> {
         let mut git = Git::new(
             &std::path::absolute(self.git_dir())?,
             self.workdir().map(std::path::absolute).transpose()?.as_deref(),
@@ -261,11 +266,7 @@ impl Repo {
             let mut ids = pair[0].split(' ').skip(2).map(|hex| {
                 hex.parse::<gix::ObjectId>().ok().filter(|id| !id.is_null()).map(Item::file)
             });
-            super::trees::Delta {
-                path: pair[1].to_owned(),
-                old: ids.next().flatten(),
-                new: ids.next().flatten(),
-            }
+            Delta { path: pair[1].to_owned(), old: ids.next().flatten(), new: ids.next().flatten() }
         };
         Ok(fields.chunks_exact(2).map(delta).collect())
     }

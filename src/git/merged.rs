@@ -103,7 +103,8 @@ impl Repo {
             if ours.is_binary || there.map(|item| item.kind) != delta.new.map(|item| item.kind) {
                 return Ok(false);
             }
-            // Merging again changes nothing; or, where the lines around it moved, the commit made the same edit.
+            // Merging again changes nothing; or, where the lines around it moved, the commit made
+            // the same edit.
             let is_absorbed =
                 diffy::merge(&ours.old, &theirs, &ours.new).is_ok_and(|merged| merged == theirs);
             let same_path = step

@@ -1,4 +1,5 @@
-//! Everything that touches a repository: `gix` for objects and refs, the `git` program for the rest.
+//! Everything that touches a repository: `gix` for objects and refs, the `git` program for the
+//! rest.
 
 pub mod checkout;
 pub mod command;

@@ -40,7 +40,8 @@ impl Repo {
         let _ = list.and_then(|mut list| list.write_all(lines(ids).as_bytes()));
     }
 
-    /// The caller holds the journal's lock. A failure costs only disk space, and is not tried again.
+    /// The caller holds the journal's lock. A failure costs only disk space, and is not tried
+    /// again.
     pub(super) fn pack_if_due(&self) {
         let (list, line) = (self.unpacked_list(), self.gix.object_hash().len_in_hex() + 1);
         if !std::fs::metadata(&list).is_ok_and(|found| found.len() >= (MOST_LOOSE * line) as u64) {

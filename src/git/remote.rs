@@ -9,6 +9,7 @@ use super::{Repo, command::Git};
 use crate::{
     error::problem,
     model::{ids::EntryId, text},
+    policy::secrets::Secrets,
 };
 
 const PATIENCE: Duration = Duration::from_mins(1);
@@ -135,7 +136,7 @@ impl Remote {
                 !line.starts_with("hint:") && !line.starts_with("To ") && *line != "Done"
             })
             .collect();
-        let said = crate::policy::secrets::Secrets::default().redact(&said.join(" ")).into_owned();
+        let said = Secrets::default().redact(&said.join(" ")).into_owned();
         Err(problem(format!("cannot {what} {}: {}", self.name, text::one_line(&said, 300)), remedy))
     }
 
@@ -159,7 +160,8 @@ impl Remote {
         .map(drop)
     }
 
-    /// Brings the trunk, the journal, the lanes and unfinished work. A single-branch clone would bring none of them by itself.
+    /// Brings the trunk, the journal, the lanes and unfinished work. A single-branch clone would
+    /// bring none of them by itself.
     pub fn fetch(&self, trunk: &str, journal: &str) -> Result<()> {
         let is_first = self.tip(journal)?.is_none();
         // With `--depth`, git fails where there is nothing to fetch.

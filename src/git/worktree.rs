@@ -11,8 +11,13 @@ use std::{
 use anyhow::Result;
 use gix::ObjectId;
 
-use super::submodules::{Host, Submodule};
-use super::{Repo, command::Git, index::Index, names_in, read_note, remove_path, replace_file};
+use super::{
+    Repo,
+    command::Git,
+    index::Index,
+    names_in, read_note, remove_path, replace_file,
+    submodules::{Host, Submodule},
+};
 use crate::model::{ids::EntryId, paths};
 
 pub const LANE: &str = "loops-lane-";
@@ -68,7 +73,8 @@ impl Repo {
         };
         let worktree = is_ours.then(|| Worktree { dir, git_dir, repo: self.clone() })?;
         if owner != self.common {
-            // Git does not work there until the link is mended. A run that needs it tries again, aloud.
+            // Git does not work there until the link is mended. A run that needs it tries again,
+            // aloud.
             let _ = worktree.relink();
         }
         Some(worktree)
@@ -81,7 +87,8 @@ impl Repo {
             .collect()
     }
 
-    /// Checks out `commit`, on `branch` if there is one. It never takes over a folder that holds something.
+    /// Checks out `commit`, on `branch` if there is one. It never takes over a folder that holds
+    /// something.
     pub fn add_worktree(
         &self,
         name: &str,
@@ -150,7 +157,8 @@ impl Worktree {
             .collect())
     }
 
-    /// Makes index and files those of `tree`, without the journal, so that a search never finds its own entries.
+    /// Makes index and files those of `tree`, without the journal, so that a search never finds its
+    /// own entries.
     fn read_tree(&self, tree: ObjectId) -> Result<()> {
         let args = [
             "-c",
@@ -326,8 +334,8 @@ impl Worktree {
         result
     }
 
-    /// The files on disk that differ from the index. Unlike `git status`, this enters no nested repository,
-    /// whose settings could name a program.
+    /// The files on disk that differ from the index. Unlike `git status`, this enters no nested
+    /// repository, whose settings could name a program.
     fn unstaged(&self) -> Result<Vec<String>> {
         let furniture = self.furniture();
         let tagged =

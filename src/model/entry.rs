@@ -10,6 +10,7 @@ use super::{
     display_as_stored,
     document::{self, Document, Flaw},
     finding::Priority,
+    forge::ReviewMarker,
     history::{History, Voice},
     ids::{CommitId, EntryId, LoopName},
     is_default,
@@ -91,7 +92,7 @@ pub struct Offer {
     pub number: Option<u64>,
     pub url: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub reviews: super::forge::ReviewMarker,
+    pub reviews: ReviewMarker,
 }
 
 /// The source that lists a finding.
@@ -151,7 +152,8 @@ pub struct Entry {
     pub joined: Vec<String>,
     /// The batch that took it in. It is kept only so that its key is known.
     pub batch: Option<EntryId>,
-    /// For a question, the entry that waits for the answer; for a draft, the finding that it answers.
+    /// For a question, the entry that waits for the answer; for a draft, the finding that it
+    /// answers.
     pub about: Option<EntryId>,
     /// Reasons for a closer look.
     #[serde(default, skip_serializing_if = "is_default")]

@@ -17,7 +17,8 @@ impl Message {
         Self { subject: format!("{about}: {}", text::one_line(subject, 100)), ..Self::default() }
     }
 
-    /// Adds items to the body. Each is a bullet on one line, where outside text cannot pass for a trailer.
+    /// Adds items to the body. Each is a bullet on one line, where outside text cannot pass for a
+    /// trailer.
     pub fn because(mut self, items: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         self.body.extend(items.into_iter().map(|item| text::one_line(item.as_ref(), 400)));
         self

@@ -56,7 +56,8 @@ macro_rules! display_as_stored {
     )+};
 }
 
-pub(crate) use {display_as_stored, serde_as_text};
+pub(crate) use display_as_stored;
+pub(crate) use serde_as_text;
 
 /// For `skip_serializing_if`, so that files hold only what matters.
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{ids::LoopName, log::Role, money::Money};
+use super::{ids::LoopName, log::Role, money::Money, schedule::Zone};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, clap::Args)]
 pub struct Filing {
@@ -115,7 +115,8 @@ pub enum Report {
 }
 
 impl Report {
-    /// Checked when it is made, for a quick answer, and again when it is read, since an agent can write the file.
+    /// Checked when it is made, for a quick answer, and again when it is read, since an agent can
+    /// write the file.
     pub fn check(&self, role: Role) -> Result<(), String> {
         let filled = |what: &str, text: &str| {
             if text.trim().is_empty() { Err(format!("the {what} is empty")) } else { Ok(()) }
@@ -137,9 +138,8 @@ impl Report {
             Self::Draft { filing, .. } => {
                 filled("key", filing.key()).and(filled("body", &filing.body))
             }
-            Self::FollowUp { key, when } => filled("key", key).and(
-                super::schedule::Zone::UTC.moment(when, jiff::Timestamp::UNIX_EPOCH).map(drop),
-            ),
+            Self::FollowUp { key, when } => filled("key", key)
+                .and(Zone::UTC.moment(when, jiff::Timestamp::UNIX_EPOCH).map(drop)),
             Self::Metric { value, .. } if !value.is_finite() => {
                 Err(format!("{value} is not a number"))
             }

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{
+    action::Sent,
     document::{self, Document, Flaw},
     entry::{Entry, Kind, Status},
     ids::{EntryId, RunId},
@@ -61,7 +62,8 @@ pub struct State {
     pub since: Option<Timestamp>,
     /// Why the loop is due whatever its schedule says.
     pub wanted: Option<String>,
-    /// The fingerprint of the findings of which the orchestrator last picked none, and of the week.
+    /// The fingerprint of the findings of which the orchestrator last picked none, and of the
+    /// week.
     pub passed_over: Option<String>,
     /// When a loop with no schedule takes up again what was asked of it and held.
     pub retry: Option<Timestamp>,
@@ -84,7 +86,7 @@ pub struct State {
     pub spent: BTreeMap<RunId, Money>,
     /// By action.
     #[serde(skip_serializing_if = "is_default")]
-    pub sent: BTreeMap<String, super::action::Sent>,
+    pub sent: BTreeMap<String, Sent>,
     #[serde(skip)]
     pub memory: String,
 }

@@ -29,7 +29,8 @@ pub struct Allowance {
     pub limit: &'static str,
 }
 
-/// `shared` is the cap for all loops together and what they have spent. `Err` says why no agent may start.
+/// `shared` is the cap for all loops together and what they have spent. `Err` says why no agent may
+/// start.
 pub fn allowance(
     state: &State,
     limits: &Limits,

@@ -54,7 +54,8 @@ impl Books {
             .collect()
     }
 
-    /// The findings that pending drafts answer. They may be closed, and `recheck_drafts` needs them.
+    /// The findings that pending drafts answer. They may be closed, and `recheck_drafts` needs
+    /// them.
     pub fn answered_findings(&self) -> Vec<EntryId> {
         self.entries
             .values()
@@ -104,7 +105,8 @@ impl Books {
         self.state.sent.get(action).filter(|sent| sent.day == day).map_or(0, |sent| sent.count)
     }
 
-    /// `Err` names the limit that holds the draft back today. An action that is gone is for the sender to report.
+    /// `Err` names the limit that holds the draft back today. An action that is gone is for the
+    /// sender to report.
     pub fn room_for(
         &self,
         id: &EntryId,

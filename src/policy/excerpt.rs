@@ -53,7 +53,8 @@ fn ranked(lines: &[&str], key: &str, has_failed: bool) -> Vec<(usize, Worth)> {
     let useful = || (0..lines.len()).filter(|&at| !is_chatter(lines[at]));
     let own = useful().find(|&at| text::names(lines[at], key));
     let tallies: Vec<_> = useful().filter(|&at| is_tally(lines[at])).collect();
-    // Cargo sums up each test program: the summary that follows the entry's test is the one to show.
+    // Cargo sums up each test program: the summary that follows the entry's test is the one to
+    // show.
     let red_tally = tallies.iter().find(|&&at| has_failed && lines[at].contains("FAILED"));
     let own_tally = tallies.iter().find(|&&at| own.is_some_and(|own| at > own));
     let tally = red_tally.or(own_tally).or(tallies.last()).copied();

@@ -151,8 +151,10 @@ fn words_of(command: &str) -> Vec<String> {
 
 #[cfg(test)]
 mod tests {
-    use super::ChangeKind::{Added, Deleted, Modified};
-    use super::*;
+    use super::{
+        ChangeKind::{Added, Deleted, Modified},
+        *,
+    };
 
     fn list(patterns: &[&str]) -> Vec<String> {
         patterns.iter().map(ToString::to_string).collect()

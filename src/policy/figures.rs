@@ -12,7 +12,8 @@ use crate::model::{
     span::Span,
 };
 
-/// `cost` times `numerator / denominator`. What was unknown stays so; `None` for a share of nothing.
+/// `cost` times `numerator / denominator`. What was unknown stays so; `None` for a share of
+/// nothing.
 pub fn scaled(cost: Cost, numerator: usize, denominator: usize) -> Option<Cost> {
     let micros = (u128::from(cost.at_least().micros()) * numerator as u128)
         .checked_div(denominator as u128)?;

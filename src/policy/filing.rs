@@ -220,7 +220,8 @@ impl Filing<'_> {
             );
         }
         let Some(entry) = books.entries.get_mut(id) else { return false };
-        // With a source missing, a finding may lack what joins it. But a new revision may be listed only once.
+        // With a source missing, a finding may lack what joins it. But a new revision may be listed
+        // only once.
         let is_news = self.is_whole || (finding.rev.is_some() && finding.rev != entry.rev);
         if !is_known || comeback.is_some() || (is_news && entry.status != Status::Watching) {
             refresh(entry, candidate);
@@ -274,10 +275,16 @@ impl Filing<'_> {
         }
         let is_gone = |key: &String| {
             let member = books.entries.get(&EntryId::of(&books.name, Kind::Finding, key));
-            member.is_some_and(|member| member.batch.is_some() && member.listed.as_ref().is_some_and(|listed| listed.gone))
+            member.is_some_and(|member| {
+                member.batch.is_some() && member.listed.as_ref().is_some_and(|listed| listed.gone)
+            })
         };
-        let is_void = |batch: &&Entry| batch.listed.is_none() && !batch.joined.is_empty() && batch.joined.iter().all(is_gone);
-        closing.extend(books.waiting().into_iter().filter(is_void).map(|batch| (batch.id(), "its source lists none of its findings any more".to_owned())));
+        let is_void = |batch: &&Entry| {
+            batch.listed.is_none() && !batch.joined.is_empty() && batch.joined.iter().all(is_gone)
+        };
+        closing.extend(books.waiting().into_iter().filter(is_void).map(|batch| {
+            (batch.id(), "its source lists none of its findings any more".to_owned())
+        }));
         for (id, why) in closing {
             books.turn(&id, Status::Done, &why);
             books.tally.closed += 1;

@@ -47,8 +47,8 @@ impl Privacy {
             }
         };
         // Very short words, and single characters, need a longer run.
-let all = words(private);
-for run in all.windows(QUOTE_WORDS).chain(all.windows(QUOTE_WORDS + 2)) {
+        let all = words(private);
+        for run in all.windows(QUOTE_WORDS).chain(all.windows(QUOTE_WORDS + 2)) {
             add(private, run, QUOTE_BYTES);
         }
         for line in private.lines().filter(|line| words(line).len() <= 2 * QUOTE_WORDS) {

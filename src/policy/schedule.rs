@@ -46,7 +46,8 @@ impl Timetable<'_> {
         let Rhythm::Every(interval) = &self.schedule.rhythm else {
             return served.map_or(now, |served| served.max(now));
         };
-        // An interval keeps its phase, so that a tick a second late does not push every later slot back.
+        // An interval keeps its phase, so that a tick a second late does not push every later slot
+        // back.
         let step = i64::try_from(interval.0.as_secs()).unwrap_or(i64::MAX).max(1);
         let phase =
             served.map_or(now.as_second() - now.as_second() % step.min(60), Timestamp::as_second);
@@ -55,7 +56,8 @@ impl Timetable<'_> {
     }
 }
 
-/// A slot served far in the future came from a wrong clock, and must not silence the loop until then.
+/// A slot served far in the future came from a wrong clock, and must not silence the loop until
+/// then.
 fn believable(served: Option<Timestamp>, now: Timestamp) -> Option<Timestamp> {
     served.filter(|served| *served <= Span::days(1).after(now))
 }

@@ -1,8 +1,6 @@
 //! Finds and redacts secrets: the values of variables that were passed in, and known token shapes.
 
-use std::borrow::Cow;
-use std::ops::Range;
-use std::sync::OnceLock;
+use std::{borrow::Cow, ops::Range, sync::OnceLock};
 
 use regex::Regex;
 

@@ -166,7 +166,8 @@ impl Results {
         })
     }
 
-    /// Results of the base with only the lane's tests: they must be red, for a reason that the lane removes.
+    /// Results of the base with only the lane's tests: they must be red, for a reason that the lane
+    /// removes.
     pub fn proves(&self, lane: &Self) -> Result<(), String> {
         match self.exit {
             Some(126 | 127) => Err("without the fix the check cannot start, which proves nothing; add its script to `proof`".to_owned()),

@@ -77,7 +77,8 @@ pub struct User {
     pub config_dir: PathBuf,
     /// The value of `PATH`.
     pub path: String,
-    /// Variables that move a folder, such as `XDG_STATE_HOME`. A tick must look where the user does.
+    /// Variables that move a folder, such as `XDG_STATE_HOME`. A tick must look where the user
+    /// does.
     pub folders: Vec<(&'static str, PathBuf)>,
 }
 

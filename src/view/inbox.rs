@@ -13,7 +13,7 @@ use crate::{
         span::Span,
         text,
     },
-    policy::excerpt::highlights,
+    policy::{excerpt::highlights, fence::Change},
 };
 
 const MOST_FILES: usize = 10;
@@ -161,9 +161,7 @@ fn details(entry: &Entry) -> Vec<String> {
 }
 
 fn diffstat(review: &Review) -> Vec<String> {
-    let sum = |count: fn(&crate::policy::fence::Change) -> u32| {
-        review.changes.iter().map(count).sum::<u32>()
-    };
+    let sum = |count: fn(&Change) -> u32| review.changes.iter().map(count).sum::<u32>();
     let counts = |added: u32, removed: u32| {
         format!("{} {}", paint(GOOD, format!("+{added}")), paint(BAD, format!("-{removed}")))
     };

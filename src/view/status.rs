@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{BAD, BOLD, CAUTION, DIM, outcome, paint, table, trend};
 use crate::{
     engine::status::{Counts, LoopStatus},
-    model::{money::Money, text},
+    model::{log::LogLine, money::Money, text},
 };
 
 fn next(status: &LoopStatus) -> String {
@@ -96,7 +96,7 @@ pub fn status(status: &LoopStatus) -> String {
 pub fn json(status: &LoopStatus) -> Value {
     let mut all = json!({
         "loop": status.name, "schedule": status.schedule, "timezone": status.zone,
-        "last_run": status.last.as_ref().map(crate::model::log::LogLine::time), "last_outcome": status.last.as_ref().map(|line| line.outcome),
+        "last_run": status.last.as_ref().map(LogLine::time), "last_outcome": status.last.as_ref().map(|line| line.outcome),
         "next_run": status.next, "due": status.is_due, "overdue": status.is_overdue, "running": status.is_running,
         "paused": status.paused, "held": status.hold, "problem": status.problem, "spent_today": status.spent_today,
     });

@@ -44,7 +44,8 @@ impl Project {
         Ok(record)
     }
 
-    /// Each agent call of a run, in order, with secrets redacted. Only recent runs of this machine have any.
+    /// Each agent call of a run, in order, with secrets redacted. Only recent runs of this machine
+    /// have any.
     pub fn transcripts(&self, name: &LoopName, run: &RunId) -> Vec<String> {
         let folder = self.home.run(name, run);
         let is_transcript = |file: &String| {
@@ -77,7 +78,8 @@ impl Project {
     }
 }
 
-/// A loop's folder, from its tree, for a comparison. A contract that does not pass is a `Flaw` error.
+/// A loop's folder, from its tree, for a comparison. A contract that does not pass is a `Flaw`
+/// error.
 pub fn read_folder(
     repo: &Repo,
     config: &Config,

@@ -139,7 +139,9 @@ pub fn is_due(view: &Txn, this: &Loop) -> Result<bool> {
         entry.kind == Kind::Proposal && entry.owner == *this.name() && entry.merged.is_none()
     });
     let every = match (pending, this.contract.evolve_every) {
-        (Some(pending), _) => return Ok(pending.status == Status::Open && this.contract.evolver.is_some()),
+        (Some(pending), _) => {
+            return Ok(pending.status == Status::Open && this.contract.evolver.is_some());
+        }
         (None, None) => return Ok(false),
         (None, Some(every)) => every,
     };

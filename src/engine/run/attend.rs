@@ -12,7 +12,8 @@ use crate::{
 };
 
 impl Run<'_> {
-    /// The entry's private text. A machine that lacks it asks the source again, from where the entry was listed.
+    /// The entry's private text. A machine that lacks it asks the source again, from where the
+    /// entry was listed.
     pub(super) fn private_for(&mut self, entry: &Entry) -> Result<Option<String>> {
         let view = self.project.journal.view()?;
         let members = entry

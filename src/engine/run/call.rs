@@ -310,7 +310,8 @@ impl Run<'_> {
         Ok(shlex::try_join([program.as_str(), "hooks", "edit", &file])?)
     }
 
-    /// Lets a loop's lanes reuse each other's compiled dependencies. The checks never see this folder.
+    /// Lets a loop's lanes reuse each other's compiled dependencies. The checks never see this
+    /// folder.
     fn share_build_output(&self, desk: &mut Desk, lane: &Worktree) -> Result<()> {
         if !lane.dir.join("Cargo.toml").exists() {
             return Ok(());

@@ -18,7 +18,8 @@ use crate::{
 };
 
 impl Run<'_> {
-    /// `heard` is all that was reported with it: a flag on the same entry sends a draft to a person.
+    /// `heard` is all that was reported with it: a flag on the same entry sends a draft to a
+    /// person.
     pub(super) fn draft_from(
         &self,
         [action, tier]: [Option<String>; 2],
@@ -88,7 +89,8 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// A draft is the one place where a customer's words may be committed, so only secrets are taken out.
+    /// A draft is the one place where a customer's words may be committed, so only secrets are
+    /// taken out.
     pub(super) fn file_draft(
         &self,
         txn: &Txn,

@@ -9,11 +9,11 @@ use std::{
 use anyhow::Result;
 use rustix::fs::OFlags;
 
-use super::{Run, Trigger, plan::EVENT};
+use super::{Halt, Run, Trigger, plan::EVENT};
 use crate::{
     engine::home::expand,
     error::problem,
-    exec::{Env, Job, Output, Sandbox, sandbox},
+    exec::{Ending, Env, Job, Output, Sandbox, sandbox},
     git::{Repo, names_in, read_note, remove_path, worktree::Worktree},
     model::{
         document::Document,
@@ -55,7 +55,8 @@ pub fn read_untrusted(path: &Path, most: u64) -> Option<Vec<u8>> {
     Some(content)
 }
 
-/// The file in which git's settings hold a credential, which a sandboxed command could read and push with.
+/// The file in which git's settings hold a credential, which a sandboxed command could read and
+/// push with.
 pub fn credential_in_git_config(repo: &Repo) -> Option<PathBuf> {
     let has_login = |line: &str| {
         let host = line
@@ -170,7 +171,8 @@ impl Run<'_> {
             .set("LOOPS_STATE", dir.join("state.md"))
             .set("LOOPS_EVIDENCE", dir.join("evidence"))
             .set("LOOPS_REPORTS", dir.join("reports"))
-            // Python trusts bytecode of the same size and second, which a quick switch of commits defeats.
+            // Python trusts bytecode of the same size and second, which a quick switch of commits
+            // defeats.
             .set("PYTHONDONTWRITEBYTECODE", "1");
         env.set(
             "LOOPS_ACTIONS",
@@ -243,7 +245,8 @@ impl Run<'_> {
         job
     }
 
-    /// Runs a shell command to its end. A deadline or a signal comes back as a [`Halt`](super::Halt).
+    /// Runs a shell command to its end. A deadline or a signal comes back as a
+    /// [`Halt`](super::Halt).
     pub(super) fn shell(&self, command: &str, desk: &Desk, worktree: &Worktree) -> Result<Output> {
         let run = || {
             let mut job = Job::shell(command, &worktree.dir, desk.env.clone(), self.deadline());
@@ -252,10 +255,9 @@ impl Run<'_> {
             self.job(job, desk).capture(MOST_OUTPUT_BYTES)
         };
         let output = if desk.trust == Trust::Sandboxed { worktree.exposed(run) } else { run() }?;
-        if matches!(output.ending, crate::exec::Ending::TimedOut | crate::exec::Ending::Interrupted)
-        {
+        if matches!(output.ending, Ending::TimedOut | Ending::Interrupted) {
             self.check_time()?;
-            return Err(super::Halt::fuse("max_duration", self.limits.max_duration));
+            return Err(Halt::fuse("max_duration", self.limits.max_duration));
         }
         Ok(output)
     }

@@ -21,7 +21,9 @@ use crate::{
         check::{Artifact, CheckRecord, Evidence},
         entry::{Entry, Verdict},
         ids::CommitId,
-        markdown, paths, text,
+        markdown, paths,
+        span::Span,
+        text,
     },
     policy::{excerpt::useful_part, verdict::Results},
 };
@@ -50,7 +52,8 @@ pub struct Dossier {
     pub trials: Vec<Trial>,
     /// The entry's key, which tells the useful lines of output.
     pub key: String,
-    /// Each check's results on commits without the fix. A check may read the entry, so no two entries share them.
+    /// Each check's results on commits without the fix. A check may read the entry, so no two
+    /// entries share them.
     pub before: BTreeMap<(usize, ObjectId), Results>,
     files: BTreeMap<String, PathBuf>,
     has_left_files_out: bool,
@@ -90,8 +93,8 @@ impl Dossier {
         self.verdict = if passed { Verdict::Passed } else { Verdict::Failed };
     }
 
-    /// `loops verify` starts no agent. The verifier's word still stands for the commit and contract that
-    /// it saw. Returns whether there is such a word.
+    /// `loops verify` starts no agent. The verifier's word still stands for the commit and contract
+    /// that it saw. Returns whether there is such a word.
     pub fn keep_verifier_s_word(&mut self, entry: &Entry, this: &Loop) -> bool {
         let same = entry.evidence.as_ref().filter(|evidence| {
             Some(evidence.commit) == self.commit && evidence.contract == this.version()
@@ -160,7 +163,7 @@ impl Dossier {
         );
         for Trial { record, output, without_fix } in &self.trials {
             let exit = record.exit.map(|code| format!("exit {code}, ")).unwrap_or_default();
-            let took = crate::model::span::Span(std::time::Duration::from_millis(record.millis));
+            let took = Span(std::time::Duration::from_millis(record.millis));
             let verdict = if record.passed { "Passed" } else { "Failed" };
             let _ = write!(
                 report,
@@ -186,7 +189,8 @@ impl Dossier {
 }
 
 impl Run<'_> {
-    /// Replaces the entry's evidence. Small files go into the journal; the rest stay on this machine.
+    /// Replaces the entry's evidence. Small files go into the journal; the rest stay on this
+    /// machine.
     pub(super) fn file_evidence(
         &self,
         txn: &mut Txn,
@@ -216,7 +220,8 @@ impl Run<'_> {
             txn.write(format!("{folder}/{REPORT}"), dossier.report());
         }
         if self.project.repo.uses_lfs() && !(files.is_empty() && dossier.files.is_empty()) {
-            // These are plain blobs, which a rule such as `*.png filter=lfs` would show as modified.
+            // These are plain blobs, which a rule such as `*.png filter=lfs` would show as
+            // modified.
             txn.write(format!("{folder}/.gitattributes"), "* !filter\n");
         }
         let (mut room, mut seen) = (MOST_BYTES_IN_GIT, BTreeSet::new());

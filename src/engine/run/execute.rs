@@ -4,7 +4,12 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 
-use super::{Halt, Run, call::Answer, evidence::Dossier, inspect::Inspection};
+use super::{
+    Halt, Run,
+    call::Answer,
+    evidence::{Dossier, REPORT},
+    inspect::Inspection,
+};
 use crate::{
     agent::prompt::{Briefing, LOG_LINES},
     git::{journal::Txn, worktree::Worktree},
@@ -96,7 +101,7 @@ impl Run<'_> {
             .as_ref()
             .is_some_and(|evidence| evidence.checks.iter().any(|check| !check.passed));
         let report = if has_failed {
-            txn.read(&format!("{}/{}", paths::evidence(&entry.id()), super::evidence::REPORT))?
+            txn.read(&format!("{}/{}", paths::evidence(&entry.id()), REPORT))?
         } else {
             None
         };

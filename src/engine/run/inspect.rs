@@ -7,7 +7,7 @@ use gix::ObjectId;
 
 use crate::{
     git::Repo,
-    model::contract::Contract,
+    model::contract::{Contract, Scope},
     policy::{
         fence::{self, Change, ChangeKind, Judgement, Rules},
         secrets::Secrets,
@@ -37,7 +37,8 @@ pub fn inspect(
     for delta in repo.deltas(base, work)? {
         let diff = repo.file_diff(&delta)?;
         let added = if diff.is_binary { diff.new.clone() } else { diff.added.concat() };
-        // One that the trunk has already, such as a test's dummy on a line that moved, is not the lane's doing.
+        // One that the trunk has already, such as a test's dummy on a line that moved, is not the
+        // lane's doing.
         let is_new = || {
             secrets.find(&diff.old).is_none()
                 || diff
@@ -81,8 +82,7 @@ pub fn inspect(
         review: &fence.review,
         max_lines: fence.max_lines,
         review_lines: fence.review_lines,
-        own_folder: (contract.scope == crate::model::contract::Scope::OwnFolder)
-            .then_some(contract.name.as_str()),
+        own_folder: (contract.scope == Scope::OwnFolder).then_some(contract.name.as_str()),
         check_commands: commands,
     };
     inspection.judgement = fence::judge(&rules, &inspection.changes);

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use gix::ObjectId;
 
-use super::{Run, desk::Trust, discover::printed};
+use super::{Halt, Run, desk::Trust, discover::printed};
 use crate::{
     error::problem,
     git::{
@@ -16,7 +16,7 @@ use crate::{
     model::{
         entry::{Entry, Lane},
         ids::CommitId,
-        log::Role,
+        log::{Outcome, Role},
         paths,
         source::InnerPath,
         text,
@@ -78,7 +78,8 @@ impl Run<'_> {
         Ok(bench)
     }
 
-    /// The entry's lane, made or made again if need be. A branch that has work on it is never moved.
+    /// The entry's lane, made or made again if need be. A branch that has work on it is never
+    /// moved.
     pub(super) fn open_lane(&mut self, entry: &Entry) -> Result<(Worktree, Lane)> {
         let (repo, trunk, id) = (&self.project.repo, self.project.trunk.tip, entry.id());
         let branch = paths::lane_branch(&entry.owner, &id);
@@ -96,7 +97,7 @@ impl Run<'_> {
             let why = format!(
                 "commits were pushed to {branch} that do not join with the work on this machine; merge them in its worktree"
             );
-            return Err(super::Halt(crate::model::log::Outcome::Blocked, why).into());
+            return Err(Halt(Outcome::Blocked, why).into());
         }
         let is_ours_alone =
             existing.as_ref().map_or(Ok(false), |worktree| worktree.is_on(&branch))?;

@@ -45,6 +45,7 @@ pub use verify::verify_entry;
 use super::{
     ledger::state_of,
     project::{Loop, Project},
+    team::Published,
     tick,
     variables::Variables,
 };
@@ -61,7 +62,7 @@ use crate::{
         state::{Hold, State},
         text,
     },
-    policy::{budget::Allowance, secrets::Secrets},
+    policy::{budget::Allowance, privacy::Privacy, secrets::Secrets},
 };
 
 struct Run<'a> {
@@ -80,7 +81,7 @@ struct Run<'a> {
     variables: Variables,
     secrets: Secrets,
     /// The private text of the entries that agents were given.
-    privacy: crate::policy::privacy::Privacy,
+    privacy: Privacy,
     /// Logins that agents were given, which must stay out of the journal too.
     logins: Vec<(String, String)>,
     /// The state as the run found it.
@@ -106,7 +107,7 @@ struct Run<'a> {
     claimed: Vec<EntryId>,
     hold: Option<Hold>,
     /// Lanes that were offered, which the journal has yet to hear of.
-    published: Vec<super::team::Published>,
+    published: Vec<Published>,
     /// What each stage came to; the worst is the run's outcome.
     results: Vec<Halt>,
     notes: Vec<String>,
@@ -210,7 +211,7 @@ impl<'a> Run<'a> {
             dir: project.home.run(this.name(), &id),
             variables: Variables::load(&project.repo, &project.trunk.config)?,
             secrets: Secrets::default(),
-            privacy: crate::policy::privacy::Privacy::default(),
+            privacy: Privacy::default(),
             logins: Vec::new(),
             memory: found.memory.clone(),
             recorded_memory: found.memory.clone(),

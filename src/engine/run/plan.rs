@@ -178,7 +178,8 @@ impl Run<'_> {
         Ok(Step::Decided(Plan::Done(Some(self.conclude(txn, ledger, None)?))))
     }
 
-    /// An orchestrator that picked nothing is not paid to look at the same findings again, unless a person asks.
+    /// An orchestrator that picked nothing is not paid to look at the same findings again, unless a
+    /// person asks.
     fn was_passed_over(&self, books: &mut Books) -> bool {
         let is_same = books
             .state
@@ -192,7 +193,8 @@ impl Run<'_> {
         stands
     }
 
-    /// A lease that ran out belongs to a run that died on another machine. What it reserved stays charged.
+    /// A lease that ran out belongs to a run that died on another machine. What it reserved stays
+    /// charged.
     fn bury_lease(&self, txn: &mut Txn, books: &mut Books) -> Result<()> {
         let now = books.now;
         let Some(lease) = books.state.lease.take_if(|lease| lease.until <= now) else {

@@ -1,10 +1,12 @@
-//! Evolve as a run: at most one proposal, fenced to the loop's own folder, which only a person can merge.
+//! Evolve as a run: at most one proposal, fenced to the loop's own folder, which only a person can
+//! merge.
 
 use anyhow::Result;
 use gix::ObjectId;
 
 use super::{
     Halt, Run, RunReport,
+    call::OUTPUT_RULE,
     execute::{End, Work, blocked},
 };
 use crate::{
@@ -63,7 +65,10 @@ impl Run<'_> {
             .as_ref()
             .filter(|_| evolution.uses_agent && (!study.is_revert || entry.lane.is_some()));
         if agent.is_none() && entry.lane.is_some() {
-            return held(format!("only an agent can revise proposal {}; commit to its branch yourself, or reject it", entry.id()));
+            return held(format!(
+                "only an agent can revise proposal {}; commit to its branch yourself, or reject it",
+                entry.id()
+            ));
         }
         if agent.is_some()
             && let Err(Halt(outcome, why)) = self.lease_for_evolve()?
@@ -214,7 +219,7 @@ impl Run<'_> {
             .flat_map(|line| project.transcripts(self.this.name(), &line.facts.run));
         let output = |transcript: String| {
             text::abridge(
-                transcript.rsplit(super::call::OUTPUT_RULE).next().unwrap_or_default(),
+                transcript.rsplit(OUTPUT_RULE).next().unwrap_or_default(),
                 TRANSCRIPT_BYTES,
             )
         };

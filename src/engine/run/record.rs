@@ -4,15 +4,16 @@ use anyhow::Result;
 
 use super::{Halt, Run, RunReport, Trigger, execute::Work};
 use crate::{
-    engine::{ledger::Ledger, tick::CONTRACT_ALERT},
+    engine::{ledger::Ledger, team::Published, tick::CONTRACT_ALERT},
     git::journal::Txn,
     model::{
-        entry::Status,
+        entry::{Entry, Status},
         history::Voice,
         ids::EntryId,
         log::{LogLine, Outcome},
         message::Message,
         report::Report,
+        state::State,
         text,
     },
     policy::{books::Books, budget},
@@ -27,7 +28,7 @@ pub struct Checkpoint {
     memories: (String, String, Option<(String, String)>),
     results: Vec<Halt>,
     claimed: Vec<EntryId>,
-    published: Vec<crate::engine::team::Published>,
+    published: Vec<Published>,
     notes: usize,
 }
 
@@ -69,7 +70,8 @@ impl Run<'_> {
         if shares { project.record(change) } else { project.journal.transact(change) }
     }
 
-    /// Saves one entry's result before the next is begun, so that a crash cannot undo what was paid for.
+    /// Saves one entry's result before the next is begun, so that a crash cannot undo what was paid
+    /// for.
     pub(super) fn record_work(&mut self, work: Work) -> Result<()> {
         self.update(|run, txn, mut ledger, _| {
             let result = run.apply_work(txn, &mut ledger, work)?;
@@ -180,7 +182,8 @@ impl Run<'_> {
         })
     }
 
-    /// Gives back the lease, what was reserved and not spent, and the entries that were never begun.
+    /// Gives back the lease, what was reserved and not spent, and the entries that were never
+    /// begun.
     fn release(&mut self, books: &mut Books) {
         for id in std::mem::take(&mut self.claimed) {
             let Some(entry) = books.entries.get_mut(&id) else { continue };
@@ -248,7 +251,7 @@ impl Run<'_> {
     /// Returns whether this run paused the loop.
     fn count_outcome(
         &self,
-        state: &mut crate::model::state::State,
+        state: &mut State,
         outcome: Outcome,
         reason: &str,
         now: jiff::Timestamp,
@@ -282,7 +285,7 @@ impl Run<'_> {
             .entries
             .values()
             .filter(|entry| entry.status == Status::Open && entry.attempts >= most)
-            .map(crate::model::entry::Entry::id)
+            .map(Entry::id)
             .collect();
         for id in &exhausted {
             books.turn(

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::Run;
+use super::{Halt, Run};
 use crate::{
     engine::ledger::Ledger,
     git::journal::Txn,
@@ -10,6 +10,7 @@ use crate::{
         entry::{Entry, Kind, Status, clean_key},
         history::Voice,
         ids::{EntryId, LoopName},
+        log::Outcome,
         report::{Filing, Report},
     },
     policy::merge,
@@ -112,7 +113,8 @@ impl Run<'_> {
         Entry::new(owner, kind, &clean_key(&key), &title, &body, self.project.repo.clock.now())
     }
 
-    /// A known key stays as it is, so a rejected one stays muted. A question that was answered may be asked again.
+    /// A known key stays as it is, so a rejected one stays muted. A question that was answered may
+    /// be asked again.
     fn file_reported(txn: &Txn, ledger: &mut Ledger, mut entry: Entry) -> Result<()> {
         ledger.fetch(txn, [entry.id()])?;
         let books = &mut ledger.books;
@@ -188,7 +190,7 @@ impl Run<'_> {
                 &format!("{name}: {note}"),
                 &format!("The earlier state is kept. This is what the run wrote:\n\n{memory}"),
             );
-            self.results.push(super::Halt(crate::model::log::Outcome::Ok, note));
+            self.results.push(Halt(Outcome::Ok, note));
         }
     }
 }

@@ -99,6 +99,9 @@ impl Run<'_> {
             None => entry.history.add(books.now, Voice::Loops, &format!("{}: {account}", result.0)),
         }
         books.notes.extend(details);
-        Ok(Halt(result.0, format!("{id}{} {account}", if result.0.is_success() { "" } else { ":" })))
+        Ok(Halt(
+            result.0,
+            format!("{id}{} {account}", if result.0.is_success() { "" } else { ":" }),
+        ))
     }
 }

@@ -4,8 +4,14 @@ use std::time::Instant;
 
 use anyhow::Result;
 
-use super::{Halt, Run, RunReport, evidence::VERIFIER, execute::Work, plan::give_lanes};
+use super::{
+    Halt, Run, RunReport,
+    evidence::VERIFIER,
+    execute::Work,
+    plan::{SLOT, give_lanes},
+};
 use crate::{
+    engine::ledger::Ledger,
     error::problem,
     git::journal::Txn,
     model::{
@@ -76,7 +82,7 @@ impl Run<'_> {
         let prompt = self.orchestrator_prompt(
             &view,
             judge,
-            &crate::engine::ledger::Ledger::open(self.project, &view, self.contract)?.books,
+            &Ledger::open(self.project, &view, self.contract)?.books,
         )?;
         let trunk = self.bench(Role::Orchestrator, self.project.trunk.tip)?;
         let answer = self.call(Role::Orchestrator, &judge.agent, &trunk, None, &prompt)?;
@@ -112,7 +118,7 @@ impl Run<'_> {
                 let slots: Vec<_> = books
                     .waiting()
                     .into_iter()
-                    .filter(|entry| entry.key.starts_with(super::plan::SLOT))
+                    .filter(|entry| entry.key.starts_with(SLOT))
                     .map(Entry::id)
                     .collect();
                 for slot in &slots {
@@ -160,7 +166,8 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// Returns whether the change passes. Only this call's own verdict counts, and silence is never a pass.
+    /// Returns whether the change passes. Only this call's own verdict counts, and silence is never
+    /// a pass.
     pub(super) fn ask_verifier(&mut self, view: &Txn, work: &mut Work) -> Result<bool> {
         let (Some(judge), Some(lane)) = (&self.contract.verifier, work.entry.lane) else {
             return Ok(true);

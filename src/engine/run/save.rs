@@ -29,7 +29,8 @@ fn why_left_out(path: &str) -> Option<String> {
 }
 
 impl Run<'_> {
-    /// Commits what is in the lane, unless it holds a secret. A breach is committed, and then blocks the entry.
+    /// Commits what is in the lane, unless it holds a secret. A breach is committed, and then
+    /// blocks the entry.
     pub(super) fn save(&self, lane: &Worktree, work: &mut Work) -> Result<(ObjectId, Inspection)> {
         let (repo, entry) = (&self.project.repo, &mut work.entry);
         let branch = paths::lane_branch(&entry.owner, &entry.id());
@@ -37,7 +38,8 @@ impl Run<'_> {
             anyhow::bail!("{branch} was deleted during the run")
         };
         let (tree, touched) = lane.snapshot()?;
-        // With no sandbox the agent can commit, on this branch or another; its commits stay under ours.
+        // With no sandbox the agent can commit, on this branch or another; its commits stay under
+        // ours.
         let parent =
             lane.head()?.filter(|head| *head == tip || repo.is_ancestor(tip, *head)).unwrap_or(tip);
         let known = record.tip.unwrap_or(record.base).0;

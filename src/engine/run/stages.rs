@@ -3,7 +3,10 @@
 use anyhow::Result;
 
 use super::{Halt, Run, RunReport, Trigger, execute, plan};
-use crate::{error::describe, model::log::Outcome};
+use crate::{
+    error::describe,
+    model::{entry::Entry, log::Outcome},
+};
 
 impl Run<'_> {
     /// `None` if the slot turned out to be another machine's.
@@ -55,7 +58,8 @@ impl Run<'_> {
         Ok(last)
     }
 
-    /// Vets and sends drafts, once the journal has them. Returns the work that it has yet to hear of.
+    /// Vets and sends drafts, once the journal has them. Returns the work that it has yet to hear
+    /// of.
     fn dispatch(&mut self, last: Option<execute::Work>) -> Result<Option<execute::Work>> {
         if self.contract.actions.is_empty() || self.request.is_local {
             return Ok(last);
@@ -94,7 +98,7 @@ impl Run<'_> {
     }
 
     /// Pushes a lane's work, so that a discarded machine loses none of it.
-    pub(super) fn back_up(&mut self, entry: &crate::model::entry::Entry) {
+    pub(super) fn back_up(&mut self, entry: &Entry) {
         if let Some(Err(error)) = self.shares().then(|| self.project.push_wip(entry)) {
             let failure = Halt(
                 Outcome::Failed,

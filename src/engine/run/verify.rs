@@ -12,6 +12,7 @@ use super::{
     evidence::Trial,
     execute::Work,
     inspect::{Inspection, inspect},
+    lanes::SetupFailed,
     marker,
 };
 use crate::{
@@ -46,7 +47,8 @@ fn file_prefix(number: usize) -> String {
 }
 
 impl Run<'_> {
-    /// With no inspection the lane has no change, and the question is only whether the problem remains.
+    /// With no inspection the lane has no change, and the question is only whether the problem
+    /// remains.
     pub(super) fn run_checks(
         &mut self,
         work: &mut Work,
@@ -142,7 +144,7 @@ impl Run<'_> {
         let bench = match self.bench(Role::Verify, commit) {
             Ok(bench) => bench,
             // A lane can break its own setup, and the executor should hear of it.
-            Err(error) if error.is::<super::lanes::SetupFailed>() => {
+            Err(error) if error.is::<SetupFailed>() => {
                 let desk = self.desk(Role::Verify, Trust::Sandboxed, &self.dir, None)?;
                 return Ok((
                     Results { exit: Some(127), output: error.to_string(), ..Results::default() },
@@ -206,7 +208,8 @@ fn compare_proposal(
     Ok(Comparison::of(&old, &folder_at(tip)?, repo.clock.now()))
 }
 
-/// Runs the fence and the checks on the lane as it is now, and records the verdict. Returns the entry.
+/// Runs the fence and the checks on the lane as it is now, and records the verdict. Returns the
+/// entry.
 pub fn verify_entry(project: &Project, name: &str, watcher: &dyn Watcher) -> Result<Entry> {
     let (repo, view) = (&project.repo, project.journal.view()?);
     let entry = Project::find_entry(&view, name)?;

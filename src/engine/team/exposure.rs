@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::{engine::project::Project, error::describe};
+use crate::{engine::project::Project, error::describe, forge::Forge};
 
 impl Project {
     /// Why the journal may not be pushed. A forge that does not answer may be public.
@@ -18,20 +18,15 @@ impl Project {
             })
         };
         let Some(name) = loops.find(has_actions).map(|folder| folder.name) else { return Ok(None) };
-        Ok(
-            match self
-                .forge()
-                .and_then(|forge| forge.map_or(Ok(false), crate::forge::Forge::is_public))
-            {
-                Ok(false) => None,
-                Ok(true) => Some(format!(
-                    "{name} has actions, and its drafts would be pushed to a public repository; make it private, or set allow_public = true in .loops/config.toml"
-                )),
-                Err(error) => Some(format!(
-                    "{name} has actions, and the forge does not say whether the repository is public: {}",
-                    describe(&error)
-                )),
-            },
-        )
+        Ok(match self.forge().and_then(|forge| forge.map_or(Ok(false), Forge::is_public)) {
+            Ok(false) => None,
+            Ok(true) => Some(format!(
+                "{name} has actions, and its drafts would be pushed to a public repository; make it private, or set allow_public = true in .loops/config.toml"
+            )),
+            Err(error) => Some(format!(
+                "{name} has actions, and the forge does not say whether the repository is public: {}",
+                describe(&error)
+            )),
+        })
     }
 }

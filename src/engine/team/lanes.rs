@@ -17,8 +17,9 @@ impl Project {
         Ok(matches!(self.repo.progress_beside(tip, self.trunk.tip)?, Progress::Unmerged(_)))
     }
 
-    /// Brings the local branch up to what other machines and reviewers pushed. Call it with the loop's lock.
-    /// `Ok(false)` means that the two cannot be joined, or that someone is working on the local one.
+    /// Brings the local branch up to what other machines and reviewers pushed. Call it with the
+    /// loop's lock. `Ok(false)` means that the two cannot be joined, or that someone is working
+    /// on the local one.
     pub fn follow_remote_lane(&self, entry: &Entry) -> Result<bool> {
         let Some(remote) = self.remote() else { return Ok(true) };
         let (repo, id) = (&self.repo, entry.id());

@@ -17,7 +17,10 @@ use anyhow::{Result, anyhow};
 pub use notices::Attention;
 pub use publish::Published;
 
-use super::{project::Project, variables::Variables};
+use super::{
+    project::{Loop, Project},
+    variables::Variables,
+};
 use crate::{
     error::describe,
     exec::{Env, Job},
@@ -29,7 +32,7 @@ use crate::{
         remote::Remote,
         replace_file,
     },
-    model::{ids::LoopName, span::Span, text},
+    model::{ids::LoopName, source::Origin, span::Span, text},
 };
 
 /// How often a tick with nothing due asks the remote for news.
@@ -88,7 +91,8 @@ impl Project {
         Ok(!self.stamp().exists() && remote.tip(&self.journal.branch)?.is_none())
     }
 
-    /// The project as the remote has it now. If that cannot be reached, the result says so and works on what this clone has.
+    /// The project as the remote has it now. If that cannot be reached, the result says so and
+    /// works on what this clone has.
     pub fn fetched(self) -> Result<Self> {
         let Some(remote) = self.remote() else { return Ok(self) };
         replace_file(&self.stamp(), self.repo.clock.now().to_string())?;
@@ -117,11 +121,8 @@ impl Project {
         {
             return Ok(true);
         }
-        let reads_commits = |this: &super::project::Loop| {
-            this.contract
-                .sources
-                .iter()
-                .any(|source| matches!(source.origin, crate::model::source::Origin::Commits(_)))
+        let reads_commits = |this: &Loop| {
+            this.contract.sources.iter().any(|source| matches!(source.origin, Origin::Commits(_)))
         };
         Ok(self
             .folders()?
@@ -130,7 +131,8 @@ impl Project {
             .any(|this| reads_commits(&this)))
     }
 
-    /// Fetches, takes in what people did on the remote and the forge, and pushes what this clone owes.
+    /// Fetches, takes in what people did on the remote and the forge, and pushes what this clone
+    /// owes.
     pub fn refreshed(self, is_dry: bool) -> Result<Self> {
         let mut fresh = self.fetched()?;
         if fresh.reachable_remote().is_some() {
@@ -139,8 +141,8 @@ impl Project {
         Ok(fresh)
     }
 
-    /// One transaction that other clones must not make too. If the remote fails, it is made for this
-    /// clone alone, and `change` finds [`Self::unreachable`] set.
+    /// One transaction that other clones must not make too. If the remote fails, it is made for
+    /// this clone alone, and `change` finds [`Self::unreachable`] set.
     pub fn agree<T>(&self, mut change: impl FnMut(&mut Txn) -> Result<T>) -> Result<T> {
         if self.reachable_remote().is_some() && self.link.is_safe.get().is_none() {
             match self.exposure()? {

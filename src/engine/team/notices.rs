@@ -71,7 +71,8 @@ impl Project {
             .collect())
     }
 
-    /// Sends what is new since `before`. A notice that cannot be sent is a warning: the journal has it all.
+    /// Sends what is new since `before`. A notice that cannot be sent is a warning: the journal has
+    /// it all.
     pub fn notify(&self, before: Option<Attention>, report: &RunReport) {
         if before.is_some() && self.unreachable().is_none() {
             drop(std::fs::remove_file(self.outage_note()));
@@ -91,7 +92,8 @@ impl Project {
         self.repo.local_dir().join("outage")
     }
 
-    /// With the remote out of reach, a due loop keeps its slot: another machine may serve it, or this one later.
+    /// With the remote out of reach, a due loop keeps its slot: another machine may serve it, or
+    /// this one later.
     pub fn put_off(&self, name: &LoopName, is_dry: bool) -> Option<RunReport> {
         let cause = self.unreachable()?;
         if !is_dry && !self.trunk.config.notify.is_silent() && !self.outage_note().exists() {

@@ -12,6 +12,7 @@ use crate::{
     model::{
         check::Artifact,
         entry::{Entry, Offer, Status},
+        forge::ReviewMarker,
         history::Voice,
         ids::{CommitId, EntryId, LoopName},
         message::Message,
@@ -115,7 +116,7 @@ impl Project {
             is_current: true,
             number: None,
             url: None,
-            reviews: crate::model::forge::ReviewMarker::default(),
+            reviews: ReviewMarker::default(),
         };
         let Some(forge) = self.forge()? else { return Ok(offer) };
         let (id, folder) = (entry.id(), paths::evidence(&entry.id()));

@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::{
     engine::project::Project,
     error::problem,
-    forge::Forge,
+    forge::{CiJob, Forge},
     model::finding::{Finding, Listing, Priority},
 };
 
@@ -39,10 +39,11 @@ impl Project {
         Ok(listing)
     }
 
-    /// With whether jobs are still running, in which case a failure that is not listed may yet come.
+    /// With whether jobs are still running, in which case a failure that is not listed may yet
+    /// come.
     pub fn failing_ci(&self) -> Result<(Listing, bool)> {
         let ci = self.forge_for_source()?.ci(&self.trunk.name)?;
-        let finding = |job: crate::forge::CiJob| {
+        let finding = |job: CiJob| {
             let title = format!("CI fails on {}: {}", self.trunk.name, job.name);
             Finding {
                 url: job.url,

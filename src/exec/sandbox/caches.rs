@@ -3,8 +3,7 @@
 //!
 //! Sandboxed commands write this folder too, so no link found in it is ever written through.
 
-use std::io;
-use std::path::Path;
+use std::{io, path::Path};
 
 use anyhow::Result;
 use fs_err::os::unix::fs::symlink;

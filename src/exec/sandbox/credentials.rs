@@ -1,7 +1,9 @@
 //! Where users keep credentials, and the settings that make tools stop asking for them.
 
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::{
+    io::Write,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Result;
 

@@ -7,9 +7,11 @@ mod landlock;
 #[cfg(any(test, not(target_os = "linux")))]
 mod seatbelt;
 
-use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::{
+    ffi::OsStr,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};

@@ -26,7 +26,8 @@ use crate::{
     policy::merge,
 };
 
-/// Commits the edits in a checkout of `tip`. Returns the files there that the journal may now replace.
+/// Commits the edits in a checkout of `tip`. Returns the files there that the journal may now
+/// replace.
 pub fn take_uncommitted(txn: &mut Txn, checkout: &Checkout, tip: ObjectId) -> Result<Shown> {
     let (repo, mut taken) = (txn.repo.clone(), Shown::new());
     if !checkout.has_journal() {

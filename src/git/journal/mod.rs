@@ -19,7 +19,7 @@ pub use txn::{Inbox, Txn};
 use super::{Repo, checkout::Shown, read_note, remote::Remote, replace_file, trunk::Trunk};
 use crate::{
     error::describe,
-    model::{history::Voice, message::Message},
+    model::{history::Voice, message::Message, paths::JOURNAL_BRANCH},
 };
 
 pub struct Journal {
@@ -53,9 +53,7 @@ impl Journal {
         let remote = trunk.config.remote.as_ref().map(|name| repo.remote(name));
         let branch = match trunk.config.journal_branch() {
             // The trunk is never pushed.
-            Some(branch) if remote.is_some() && branch == trunk.name => {
-                crate::model::paths::JOURNAL_BRANCH
-            }
+            Some(branch) if remote.is_some() && branch == trunk.name => JOURNAL_BRANCH,
             branch => branch.unwrap_or(&trunk.name),
         }
         .to_owned();
@@ -73,7 +71,8 @@ impl Journal {
         Ok(self.open(self.repo.scratch())?.txn)
     }
 
-    /// Runs `change` on the newest journal, with no other `loops` in between, and publishes what it commits.
+    /// Runs `change` on the newest journal, with no other `loops` in between, and publishes what it
+    /// commits.
     pub fn transact<T>(&self, change: impl FnOnce(&mut Txn) -> Result<T>) -> Result<T> {
         let _lock = self.repo.lock("journal")?;
         let mut opened = self.open(self.repo.clone())?;
@@ -139,7 +138,8 @@ impl Journal {
         self.repo.local_dir().join("journal-branch")
     }
 
-    /// When the settings move the journal to a branch that has an older copy, the newest one comes along.
+    /// When the settings move the journal to a branch that has an older copy, the newest one comes
+    /// along.
     fn take_over(&self, txn: &mut Txn) -> Result<()> {
         let earlier = read_note(self.whereabouts())
             .filter(|earlier| *earlier != self.branch && self.remote.is_none());

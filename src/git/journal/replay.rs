@@ -20,7 +20,8 @@ pub fn onto(repo: Repo, tip: ObjectId, latest: ObjectId) -> Result<Txn> {
     Ok(txn)
 }
 
-/// Applies the journal changes that lead up to `latest` and that `txn` lacks, each as its own commit.
+/// Applies the journal changes that lead up to `latest` and that `txn` lacks, each as its own
+/// commit.
 pub fn apply_missing(txn: &mut Txn, latest: ObjectId) -> Result<()> {
     let repo = txn.repo.clone();
     for (id, commit) in missing(&repo, txn.head, latest)? {

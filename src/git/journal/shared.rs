@@ -67,8 +67,8 @@ pub(super) fn join(on_trunk: &Txn, shared: ObjectId, remote_trunk: ObjectId) -> 
 }
 
 impl Journal {
-    /// Like `transact`, but `change` counts only if the remote takes it. Whenever another clone gets in
-    /// first, `change` is made again on what that clone wrote.
+    /// Like `transact`, but `change` counts only if the remote takes it. Whenever another clone
+    /// gets in first, `change` is made again on what that clone wrote.
     pub fn contest<T>(
         &self,
         remote: &Remote,
@@ -90,7 +90,8 @@ impl Journal {
             };
             let (head, mut tip) = (opened.txn.head, shared);
             if pushed.is_err() {
-                // The clone that got in first may still be writing, and the losers must not return together.
+                // The clone that got in first may still be writing, and the losers must not return
+                // together.
                 let pause = RandomState::new().hash_one(round) % (50 << round.min(5));
                 std::thread::sleep(Duration::from_millis(pause));
                 if remote.fetch_branch(&self.branch).is_ok() {
@@ -121,7 +122,8 @@ impl Journal {
         Err(Unshared(crate::error::describe(&busy)).into())
     }
 
-    /// The journal's tree, and the subjects of its commits since it had the content of `tree`, oldest first.
+    /// The journal's tree, and the subjects of its commits since it had the content of `tree`,
+    /// oldest first.
     pub fn decisions_since(&self, tree: ObjectId) -> Result<(ObjectId, Vec<String>)> {
         const MOST: usize = 5000;
         let (repo, known) = (&self.repo, self.repo.journal_folders(tree)?);

@@ -286,7 +286,8 @@ impl Txn {
         Ok(lines)
     }
 
-    /// Files an alert, or brings it up to date. Returns false if people have been told this already.
+    /// Files an alert, or brings it up to date. Returns false if people have been told this
+    /// already.
     pub fn raise_alert(&mut self, owner: &LoopName, key: &str, title: &str, body: &str) -> bool {
         let now = self.now();
         let mut alert = Entry::new(owner, Kind::Alert, key, title, body, now);

@@ -6,7 +6,8 @@ use crate::model::text;
 
 const OUTPUT_MARK: &str = "\n======== output ========\n";
 
-/// The agent CLIs all call the field `command`. A plain program's count if it traces them, as `sh -x` does.
+/// The agent CLIs all call the field `command`. A plain program's count if it traces them, as `sh
+/// -x` does.
 pub fn in_transcript(transcript: &str) -> Vec<String> {
     // The prompt comes first, and may quote commands that were never run.
     let output = transcript.rsplit_once(OUTPUT_MARK).map_or("", |(_, output)| output);

@@ -158,7 +158,8 @@ fn is_raised<T: PartialOrd + Copy>(was: Option<T>, is: Option<T>) -> bool {
     was.is_some_and(|was| is.is_none_or(|is| is > was))
 }
 
-/// Whether `new` matches all that `old` does. Beside a `!`, order matters, so only appending is safe.
+/// Whether `new` matches all that `old` does. Beside a `!`, order matters, so only appending is
+/// safe.
 fn covers(new: &[String], old: &[String]) -> bool {
     let is_plain = |patterns: &[String]| patterns.iter().all(|it| !it.starts_with('!'));
     new.strip_prefix(old).is_some_and(is_plain)

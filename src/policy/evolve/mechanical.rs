@@ -103,7 +103,8 @@ fn deny_rejected(record: &Record) -> Vec<(Edit, String)> {
     fates.into_iter().map(deny).collect()
 }
 
-/// Empty runs are free, so only runs that pay for nothing are a reason; and noise has its own remedy.
+/// Empty runs are free, so only runs that pay for nothing are a reason; and noise has its own
+/// remedy.
 fn slow_down(
     contract: &Contract,
     record: &Record,
@@ -125,7 +126,8 @@ fn slow_down(
     Some((Edit::Schedule(schedule), reason))
 }
 
-/// At most `factor` times slower, and at least daily. A cron line that names its hours was meant so.
+/// At most `factor` times slower, and at least daily. A cron line that names its hours was meant
+/// so.
 fn slower(schedule: &Schedule, factor: u64) -> Option<String> {
     let next =
         |minutes: u64| INTERVALS.into_iter().rfind(|it| *it > minutes && *it <= minutes * factor);

@@ -1,8 +1,9 @@
 //! Path patterns in `.gitignore` syntax.
 
-use gix::glob::pattern::Case;
-use gix::ignore::Search;
-use gix::ignore::search::Ignore;
+use gix::{
+    glob::pattern::Case,
+    ignore::{Search, search::Ignore},
+};
 
 #[derive(Clone, Debug)]
 pub struct Patterns(Search);

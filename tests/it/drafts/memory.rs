@@ -1,5 +1,9 @@
 use super::{Desk, WORDS};
-use crate::support::{forge::TestForge, stand_in::StandIn, world::World};
+use crate::support::{
+    forge::{TOKEN_VARIABLE, TestForge},
+    stand_in::StandIn,
+    world::{LOOPS, World},
+};
 
 #[test]
 fn private_text_reaches_the_agent_and_no_commit_even_if_quoted() {
@@ -103,7 +107,7 @@ fn a_loop_stays_paused_until_its_variables_are_set_and_fails_if_they_vanish() {
 #[test]
 fn a_loop_with_actions_does_not_sync_to_a_public_repository_unless_told_to() {
     let (desk, forge) = (Desk::replying("refund", ""), StandIn::github());
-    desk.set_variable(crate::support::forge::TOKEN_VARIABLE, forge.token());
+    desk.set_variable(TOKEN_VARIABLE, forge.token());
     desk.sh(&format!("git remote add origin '{}'", forge.remote_url()));
     let share = |more: &str| {
         desk.write(
@@ -128,7 +132,7 @@ fn private_text_that_the_agent_of_a_dead_run_quoted_reaches_no_commit() {
         &format!("grep -o '{WORDS}' >> $LOOPS_STATE && loops report cost 0.01 && sleep 600"),
         "",
     );
-    let mut tick = desk.command(crate::support::world::LOOPS).arg("tick").spawn().unwrap();
+    let mut tick = desk.command(LOOPS).arg("tick").spawn().unwrap();
     crate::support::world::wait_until("the agent has reported", || {
         desk.try_sh("grep -q cost ~/.local/state/loops/*/runs/*/*/desks/*-executor/reports").code
             == Some(0)

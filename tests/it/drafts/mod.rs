@@ -7,7 +7,8 @@ use crate::support::world::World;
 
 const WORDS: &str = "my card ending 4242 was charged twice on Friday";
 
-/// A support loop. Its source prints the file `tickets` beside the repository, and its action appends to `sent` there.
+/// A support loop. Its source prints the file `tickets` beside the repository, and its action
+/// appends to `sent` there.
 struct Desk(World);
 
 impl Desk {

@@ -1,4 +1,5 @@
 use super::Desk;
+use crate::support::world::LOOPS;
 
 const AUTO: &str = "check = 'grep -q Hello'\nauto = ['routine']";
 
@@ -218,12 +219,7 @@ fn two_clones_send_an_approved_draft_once() {
     let clones = ["a", "b", "c"].map(|name| desk.other_machine(name));
     let ticks = clones.each_ref().map(|clone| {
         clone.sh("git clone -q \"$OUTSIDE/remote\" .");
-        clone
-            .command(crate::support::world::LOOPS)
-            .arg("tick")
-            .stdout(std::process::Stdio::null())
-            .spawn()
-            .unwrap()
+        clone.command(LOOPS).arg("tick").stdout(std::process::Stdio::null()).spawn().unwrap()
     });
     for mut tick in ticks {
         assert!(tick.wait().unwrap().success());
@@ -249,12 +245,8 @@ fn while_drafting(prepare: &str, act: impl FnOnce(&Desk)) -> Desk {
         AUTO,
     );
     desk.sh(prepare);
-    let mut tick = desk
-        .command(crate::support::world::LOOPS)
-        .arg("tick")
-        .stdout(std::process::Stdio::null())
-        .spawn()
-        .unwrap();
+    let mut tick =
+        desk.command(LOOPS).arg("tick").stdout(std::process::Stdio::null()).spawn().unwrap();
     crate::support::world::wait_until("the agent has drafted", || {
         desk.try_sh("test -s ~/.local/state/loops/*/runs/*/*/desks/*-executor/reports").code
             == Some(0)

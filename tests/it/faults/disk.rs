@@ -1,4 +1,5 @@
-//! Writes that fail: on a disk that fills up at each point of a tick, and in each folder made read-only.
+//! Writes that fail: on a disk that fills up at each point of a tick, and in each folder made
+//! read-only.
 
 use std::{env, process::Command};
 
@@ -62,7 +63,8 @@ fn a_disk_that_fills_at_any_write_loses_nothing() {
             let free = rustix::fs::statvfs(&place.world.root).unwrap().f_bavail;
             fs_err::write(&path, vec![1; usize::try_from((free - pages) * PAGE).unwrap()]).unwrap();
             let ticked = place.world.loops(&["tick"]);
-            // Emptied, not removed: a sandbox rule can keep a removed file, and its pages, for a while.
+            // Emptied, not removed: a sandbox rule can keep a removed file, and its pages, for a
+            // while.
             fs_err::write(path, "").unwrap();
             assert_survives(&place, &ticked, &format!("a disk with {pages} pages left"));
             if ticked.code == Some(0) {

@@ -1,4 +1,5 @@
-//! A repository that version 0.1.0 wrote. The fixture never changes: a later version must open it as it is.
+//! A repository that version 0.1.0 wrote. The fixture never changes: a later version must open it
+//! as it is.
 
 use crate::support::world::World;
 

@@ -51,7 +51,8 @@ fn fires([minute, hour, day, weekday]: &[Field; 4], zone: &Zone, time: Timestamp
         && if needs_both { on_day && on_weekday } else { on_day || on_weekday }
 }
 
-/// Asserts that a tick after each of `gaps` minutes runs just when a slot has passed since the last run.
+/// Asserts that a tick after each of `gaps` minutes runs just when a slot has passed since the last
+/// run.
 fn assert_ticks_follow(
     table: Timetable,
     start: Timestamp,

@@ -1,4 +1,5 @@
-//! Text from a source, an agent or a check reaches neither the terminal nor a commit as anything but text.
+//! Text from a source, an agent or a check reaches neither the terminal nor a commit as anything
+//! but text.
 
 use serde_json::json;
 

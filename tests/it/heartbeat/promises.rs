@@ -1,4 +1,5 @@
-//! Silence is honest, and an empty run is cheap. The first three promises are in `lanes` and `journal`.
+//! Silence is honest, and an empty run is cheap. The first three promises are in `lanes` and
+//! `journal`.
 
 use super::triage::{HOURLY, SOURCE, Triage, ticked, triage};
 use crate::support::world::{LOOPS, World};

@@ -1,4 +1,5 @@
-//! What keeps an unattended repository quick and usable: packing, freed locks, and cheap idle ticks.
+//! What keeps an unattended repository quick and usable: packing, freed locks, and cheap idle
+//! ticks.
 
 use crate::support::world::World;
 

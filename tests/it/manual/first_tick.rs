@@ -1,4 +1,5 @@
-//! `loops init && loops tick` on each kind of project, with a stand-in that prints as its runner does.
+//! `loops init && loops tick` on each kind of project, with a stand-in that prints as its runner
+//! does.
 
 use crate::support::{forge::write_script, world::World};
 

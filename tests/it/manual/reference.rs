@@ -35,7 +35,8 @@ fn the_page_of_commands_is_current() {
     );
 }
 
-/// The paths of all keys in `table` and below. The parser lists them when it refuses an unknown one.
+/// The paths of all keys in `table` and below. The parser lists them when it refuses an unknown
+/// one.
 fn accepted_keys(table: &str, refusal: &dyn Fn(&str) -> Option<Box<Flaw>>) -> Vec<String> {
     const UNKNOWN: &str = "no_such_key_anywhere";
     let headers = [format!("[{table}]"), format!("[[{table}]]"), format!("[{table}.any_name]")];

@@ -1,6 +1,7 @@
 //! What people say reaches the next prompt.
 
 use super::project::{FIX, MATCH, Project, assert_holds, check, failing_tests, usual};
+use crate::support::world::World;
 
 #[test]
 fn revise_resumes_the_branch_on_top_of_the_reviewer_s_commits() {
@@ -43,10 +44,8 @@ fn a_rejection_mutes_its_key_and_teaches_the_next_entry() {
 
 #[test]
 fn a_request_for_changes_outlasts_a_snooze() {
-    let world = crate::support::world::World::with_loop(
-        "a",
-        "agent = { run = 'echo x >> f' }\n[[discover]]\nrun = 'echo bug'",
-    );
+    let world =
+        World::with_loop("a", "agent = { run = 'echo x >> f' }\n[[discover]]\nrun = 'echo bug'");
     world.run("a", "ok");
     let id = world.field("bug", "id");
     world.loops(&["inbox", "revise", &id, "more"]).ok();
@@ -58,10 +57,7 @@ fn a_request_for_changes_outlasts_a_snooze() {
 
 #[test]
 fn an_event_that_waits_is_taken_up_once_a_lane_is_free() {
-    let world = crate::support::world::World::with_loop(
-        "a",
-        "on = ['push']\nagent = { run = 'echo x >> f' }",
-    );
+    let world = World::with_loop("a", "on = ['push']\nagent = { run = 'echo x >> f' }");
     world.sh("loops tick --event push; loops tick --event push");
     let first = world.entries().into_iter().find(|entry| entry["status"] == "review").unwrap();
     world.loops(&["inbox", "reject", first["id"].as_str().unwrap(), "--reason", "no"]).ok();
@@ -72,7 +68,7 @@ fn an_event_that_waits_is_taken_up_once_a_lane_is_free() {
 #[test]
 fn a_batch_that_waits_closes_once_its_findings_are_gone() {
     let settings = "batch = true\nagent = { run = 'echo x >> f' }\n[[discover]]\nrun = 'cat list'\ncomplete = true";
-    let world = crate::support::world::World::with_loop("a", settings);
+    let world = World::with_loop("a", settings);
     for (list, outcome) in [("one", "ok"), ("one\ntwo", "ok"), ("one", "empty")] {
         world.write("list", list);
         world.commit("list");

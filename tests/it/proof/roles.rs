@@ -1,6 +1,7 @@
 //! The orchestrator and the verifier.
 
 use super::project::{FIX, MATCH, Project, assert_holds, check, failing_tests, usual};
+use crate::support::world::World;
 
 fn orchestrated(more: &str, orchestrator: &str) -> Project {
     let project = Project::new(
@@ -103,7 +104,7 @@ fn all_roles_share_the_cost_fuse() {
 
 #[test]
 fn an_orchestrator_that_picked_nothing_sleeps_until_something_changes() {
-    let world = crate::support::world::World::with_loop(
+    let world = World::with_loop(
         "a",
         "schedule = '@hourly'\n[[discover]]\nrun = 'cat README.md'\n[orchestrator]\nagent = { run = 'echo not now' }",
     );

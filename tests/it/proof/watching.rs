@@ -1,6 +1,7 @@
 //! After a merge: does the fix hold?
 
 use super::project::{FIX, Project, assert_holds};
+use crate::support::world::World;
 
 /// A loop whose source prints the file `reported`, and whose fix of `alpha` was just merged.
 fn merged(source_keys: &str) -> Project {
@@ -70,7 +71,7 @@ fn a_complete_source_gets_no_grace() {
 fn what_a_merged_batch_did_not_fix_comes_back_once() {
     let source = "[[discover]]\nrun = 'test -f fixed || echo one; echo two'\ncomplete = true";
     let settings = format!("batch = true\nagent = {{ run = 'echo x >> fixed' }}\n{source}");
-    let world = crate::support::world::World::with_loop("fix", &settings);
+    let world = World::with_loop("fix", &settings);
     world.run("fix", "ok");
     world.sh(&format!("git merge -q --no-edit {}", world.entries()[0]["branch"]));
     world.run("fix", "ok");

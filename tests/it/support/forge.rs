@@ -109,7 +109,8 @@ pub fn git(dir: &Path, args: &[&str]) -> String {
 
 pub fn write_script(path: &Path, body: &str) {
     fs_err::create_dir_all(path.parent().unwrap()).unwrap();
-    // Written by a child: a descriptor of ours could leak into another test's fork and make it busy.
+    // Written by a child: a descriptor of ours could leak into another test's fork and make it
+    // busy.
     let write = r#"printf '#!/bin/sh\n%s\n' "$1" >"$0" && chmod +x "$0""#;
     assert!(Command::new("sh").args(["-c", write]).arg(path).arg(body).status().unwrap().success());
 }

@@ -1,4 +1,5 @@
-//! A sealed place to run `loops`: its own HOME, a fixed clock, and nothing of the machine's git settings.
+//! A sealed place to run `loops`: its own HOME, a fixed clock, and nothing of the machine's git
+//! settings.
 
 use std::{
     cell::{Cell, RefCell},

@@ -3,7 +3,10 @@
 use super::team::{OFFLINE, PAUSE, READ_ONLY, Team, fixer, intercept, start_tick};
 use crate::{
     guards::scripted::{Traces, assert_has},
-    support::{forge::write_script, world::Ran},
+    support::{
+        forge::write_script,
+        world::{Ran, World},
+    },
 };
 
 fn nothing_paid_starts_and_nothing_is_lost(fault: &str, cause: &str) {
@@ -163,7 +166,7 @@ fn a_login_in_the_remotes_address_is_never_shown_or_recorded() {
 
 #[test]
 fn a_relative_url_works_and_a_run_without_it_leaves_the_slot_due() {
-    let world = crate::support::world::World::with_loop("a", "schedule = '@daily'");
+    let world = World::with_loop("a", "schedule = '@daily'");
     world.sh("git init -q --bare ../hub; git remote add hub ../hub; loops init --remote hub; git push -q hub main; mv ../hub ../away");
     world.run("a", "failed");
     world.sh("mv ../away ../hub");

@@ -9,8 +9,10 @@ use std::{
 };
 
 use jiff::tz::TimeZone;
-use loops::model::schedule::Schedule;
-use loops::scheduler::{self, Plan, ScheduledLoop, Setup, Step, Target, User, is_ours};
+use loops::{
+    model::schedule::Schedule,
+    scheduler::{self, Plan, ScheduledLoop, Setup, Step, Target, User, is_ours},
+};
 use tempfile::TempDir;
 
 use crate::support::{

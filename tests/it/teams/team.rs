@@ -51,7 +51,8 @@ impl Team {
         Self { laptop, url, machines: Cell::default() }
     }
 
-    /// Git gets its login as in the generated workflow: from a helper that is set in the environment.
+    /// Git gets its login as in the generated workflow: from a helper that is set in the
+    /// environment.
     pub fn on(forge: &dyn TestForge, config: &str, contract: &str) -> Self {
         let laptop = World::with_loop("fix", contract);
         laptop.write(".loops/config.toml", &format!("{SHARED}{config}\n{}", forge.config()));

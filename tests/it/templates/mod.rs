@@ -1,4 +1,5 @@
-//! Each template as `loops add` writes it, over simulated days, with a scripted agent and its real scripts.
+//! Each template as `loops add` writes it, over simulated days, with a scripted agent and its real
+//! scripts.
 
 mod catalog;
 mod crm_outreach;

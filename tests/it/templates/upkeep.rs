@@ -1,4 +1,5 @@
-//! The templates that need only git and a shell: doc-maintainer, housekeeper, bug-fixer and follow-up.
+//! The templates that need only git and a shell: doc-maintainer, housekeeper, bug-fixer and
+//! follow-up.
 
 use super::text;
 use crate::support::world::World;

@@ -1,8 +1,11 @@
 use super::*;
-use crate::policy::evolve::{
-    compare::{Comparison, Folder},
-    diagnosis::Diagnosis,
-    mechanical::{Tuning, tune},
+use crate::policy::{
+    evolve::{
+        compare::{Comparison, Folder},
+        diagnosis::Diagnosis,
+        mechanical::{Tuning, tune},
+    },
+    fence::Patterns,
 };
 
 /// Also asserts that the result loosens nothing.
@@ -35,7 +38,7 @@ fn edits_keep_comments_and_prose() {
         .contract
         .fence
         .deny;
-    assert!(crate::policy::fence::Patterns::new(&deny).matches("docs/[old] plan.md"));
+    assert!(Patterns::new(&deny).matches("docs/[old] plan.md"));
 }
 
 #[test]
