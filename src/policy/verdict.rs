@@ -11,6 +11,8 @@ const SKIP_WORDS: [&str; 7] = ["ignored", "skip", "skipped", "xfail", "xfailed",
 pub struct Results {
     pub exit: Option<i32>,
     pub output: String,
+    /// It was meant to write a report, and wrote none that can be read.
+    pub lacks_report: bool,
     /// `None` for a check that is judged by its exit code alone.
     pub failing: Option<BTreeSet<String>>,
     /// The tests that ran and passed, where a report lists them.
@@ -32,8 +34,9 @@ impl Results {
 
     /// It failed and named no test, as a compile error does.
     fn is_broken(&self) -> bool {
-        self.exit != Some(0)
-            && (self.exit.is_none() || self.failing.as_ref().is_none_or(BTreeSet::is_empty))
+        let names_none =
+            self.exit.is_none() || self.failing.as_ref().is_none_or(BTreeSet::is_empty);
+        self.lacks_report || (self.exit != Some(0) && names_none)
     }
 
     fn fails(&self, key: &str) -> bool {
@@ -46,6 +49,9 @@ impl Results {
 
     /// What a lane's results show without the base: `Err` for a failure.
     pub fn judge_alone(&self, keys: &[String]) -> Result<(), String> {
+        if self.lacks_report {
+            return Err(self.exit_note() + " and wrote no JUnit report");
+        }
         if self.is_broken() {
             return Err(self.exit_note()
                 + if self.failing.is_some() { " and named no failing test" } else { "" });
@@ -191,7 +197,7 @@ mod tests {
             exit: Some(i32::from(!failing.is_empty())),
             output: output.to_owned(),
             failing: Some(failing),
-            passing: None,
+            ..Results::default()
         }
     }
 

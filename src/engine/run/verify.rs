@@ -179,7 +179,8 @@ impl Run<'_> {
                 }
                 Err(cause) => {
                     results = Results {
-                        exit: exit.filter(|code| *code != 0).or(Some(1)),
+                        exit,
+                        lacks_report: true,
                         output: format!("{}\nerror: {cause}", results.output),
                         failing: Some(BTreeSet::new()),
                         ..Results::default()
