@@ -11,7 +11,7 @@ const SKIP_WORDS: [&str; 7] = ["ignored", "skip", "skipped", "xfail", "xfailed",
 pub struct Results {
     pub exit: Option<i32>,
     pub output: String,
-    /// It was meant to write a report, and wrote none that can be read.
+    /// It claims success, and wrote no report that can be read.
     pub lacks_report: bool,
     /// `None` for a check that is judged by its exit code alone.
     pub failing: Option<BTreeSet<String>>,

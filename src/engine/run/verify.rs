@@ -180,7 +180,7 @@ impl Run<'_> {
                 Err(cause) => {
                     results = Results {
                         exit,
-                        lacks_report: true,
+                        lacks_report: exit == Some(0),
                         output: format!("{}\nerror: {cause}", results.output),
                         failing: Some(BTreeSet::new()),
                         ..Results::default()
