@@ -106,8 +106,9 @@ fn agent() {
         ours.next_tick()
     };
     if let Some(ralph) = ralph {
+        // It ends after one iteration. With a limit of one it would skip its commit, and fail.
         let args =
-            ["run", "--autonomous", "--backend", "claude", "--max-iterations", "1", "-p", "Work."];
+            ["run", "--autonomous", "--backend", "claude", "--max-iterations", "3", "-p", "Work."];
         let usages = in_turns(30, [&run, &|| theirs.command(&ralph, &args)]);
         table::ratio(WORK, "`ralph run --autonomous`", usages, 0.5);
     } else {
