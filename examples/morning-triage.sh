@@ -39,6 +39,7 @@ commit "Open the shop"
 
 echo "# A shop with two failing tests and three issues. Two of the issues name those tests."
 show loops tick
+show loops status
 show loops inbox
 show git log --format=%B -1
 show git log --oneline

@@ -15,6 +15,7 @@ fn the_example_triages_a_project_and_leaves_nothing_behind() {
 
     let (broken, fixed) = ran.stdout.split_once("# A person fixes").unwrap();
     assert!(broken.contains("ok, 3 findings, 2 lanes opened, 1 waiting"), "{broken}");
+    assert!(broken.contains("2 lanes, 1 waiting, nothing passed, nothing merged"), "{broken}");
     assert_eq!(broken.matches("+ loops/morning-triage/").count(), 2, "{broken}");
     assert!(fixed.contains("morning-triage: empty"), "{fixed}");
     assert!(fixed.contains("The inbox is empty."), "{fixed}");
