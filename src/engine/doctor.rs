@@ -92,12 +92,7 @@ pub fn diagnose(repo: &Repo) -> Result<Vec<Diagnosis>> {
             "rename it with `git branch -m loops NEW-NAME`",
         );
     }
-    let contracts: Vec<_> = project
-        .folders()?
-        .iter()
-        .filter_map(|folder| project.load(folder).ok()?.ok())
-        .map(|this| this.contract)
-        .collect();
+    let contracts: Vec<_> = project.valid_loops()?.map(|this| this.contract).collect();
     examine_remote(&mut chart, &project);
     examine_sandbox(&mut chart, &project, &contracts);
     match Variables::load(repo, &project.trunk.config) {

@@ -168,6 +168,11 @@ impl Project {
         Ok(contract.map(|contract| Loop { contract, folder: folder.tree }))
     }
 
+    /// The loops whose contract is valid, read as they are asked for.
+    pub fn valid_loops(&self) -> Result<impl Iterator<Item = Loop>> {
+        Ok(self.folders()?.into_iter().filter_map(|folder| self.load(&folder).ok()?.ok()))
+    }
+
     pub fn named(&self, name: &LoopName) -> Result<Loop> {
         Ok(self.load(&self.folder(name)?)?.map_err(|flaw| *flaw)?)
     }

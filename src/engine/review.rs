@@ -138,7 +138,7 @@ impl Project {
             report: entry
                 .evidence
                 .as_ref()
-                .map(|_| view.read(&format!("{folder}/checks.md")))
+                .map(|_| view.read(&paths::check_report(&entry.id())))
                 .transpose()?
                 .flatten(),
             files: entry.evidence.iter().flat_map(|evidence| &evidence.files).map(place).collect(),

@@ -74,11 +74,7 @@ pub fn wake(project: Project, has_event: bool, is_dry: bool) -> Result<Project> 
                     is_due(&this.contract, &state.unwrap_or_default(), view.now())
                 })
         };
-        Ok(project
-            .folders()?
-            .iter()
-            .filter_map(|folder| project.load(folder).ok()?.ok())
-            .any(is_due))
+        Ok(project.valid_loops()?.any(is_due))
     };
     if has_event || project.is_stale() || is_any_due()? {
         project.refreshed(is_dry)

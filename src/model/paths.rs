@@ -9,6 +9,8 @@ pub const INBOX: &str = ".loops/inbox";
 pub const SIGNALS: &str = ".loops/signals";
 pub const ARCHIVE: &str = ".loops/inbox/archive";
 pub const JOURNAL_FOLDERS: [&str; 5] = ["evidence", "inbox", "logs", "signals", "state"];
+/// In an entry's evidence folder: what its checks printed.
+pub const CHECK_REPORT: &str = "checks.md";
 pub const JOURNAL_BRANCH: &str = "loops/journal";
 
 pub fn folder(name: &LoopName) -> String {
@@ -38,6 +40,10 @@ pub fn closed_entry(id: &EntryId) -> String {
 
 pub fn evidence(id: &EntryId) -> String {
     format!("{ROOT}/evidence/{id}")
+}
+
+pub fn check_report(id: &EntryId) -> String {
+    format!("{}/{CHECK_REPORT}", evidence(id))
 }
 
 pub fn lane_branch(name: &LoopName, id: &EntryId) -> String {

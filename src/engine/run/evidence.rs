@@ -28,7 +28,6 @@ use crate::{
     policy::{excerpt::useful_part, verdict::Results},
 };
 
-pub const REPORT: &str = "checks.md";
 pub const VERIFIER: &str = "verifier";
 /// From one command.
 const MOST_FILES: usize = 40;
@@ -130,7 +129,7 @@ impl Dossier {
                 let name = name[name.ceil_char_boundary(name.len().saturating_sub(120))..]
                     .trim_start_matches(['-', '.']);
                 let name = if prefix.is_empty()
-                    && (name == REPORT || name.is_empty() || is_an_agent_s(name))
+                    && (name == paths::CHECK_REPORT || name.is_empty() || is_an_agent_s(name))
                 {
                     format!("check-{name}")
                 } else {
@@ -217,7 +216,7 @@ impl Run<'_> {
             remove_path(&local.join(name))?;
         }
         if !dossier.trials.is_empty() {
-            txn.write(format!("{folder}/{REPORT}"), dossier.report());
+            txn.write(paths::check_report(&entry.id()), dossier.report());
         }
         if self.project.repo.uses_lfs() && !(files.is_empty() && dossier.files.is_empty()) {
             // These are plain blobs, which a rule such as `*.png filter=lfs` would show as

@@ -4,12 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 
-use super::{
-    Halt, Run,
-    call::Answer,
-    evidence::{Dossier, REPORT},
-    inspect::Inspection,
-};
+use super::{Halt, Run, call::Answer, evidence::Dossier, inspect::Inspection};
 use crate::{
     agent::prompt::{Briefing, LOG_LINES},
     git::{journal::Txn, worktree::Worktree},
@@ -100,11 +95,7 @@ impl Run<'_> {
             .evidence
             .as_ref()
             .is_some_and(|evidence| evidence.checks.iter().any(|check| !check.passed));
-        let report = if has_failed {
-            txn.read(&format!("{}/{}", paths::evidence(&entry.id()), REPORT))?
-        } else {
-            None
-        };
+        let report = if has_failed { txn.read(&paths::check_report(&entry.id()))? } else { None };
         Ok(report.unwrap_or_default())
     }
 

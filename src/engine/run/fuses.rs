@@ -42,3 +42,7 @@ impl Run<'_> {
         Ok(())
     }
 }
+
+pub(super) fn millis_since(start: Instant) -> u64 {
+    u64::try_from(start.elapsed().as_millis()).unwrap_or(u64::MAX)
+}

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Halt, Run, RunReport, Trigger, execute::Work};
+use super::{Halt, Run, RunReport, Trigger, execute::Work, fuses::millis_since};
 use crate::{
     engine::{ledger::Ledger, team::Published, tick::CONTRACT_ALERT},
     git::journal::Txn,
@@ -149,7 +149,7 @@ impl Run<'_> {
                     .map(|result| self.scrub(&result.1)),
             );
         }
-        self.facts.millis = u64::try_from(self.started.elapsed().as_millis()).unwrap_or(u64::MAX);
+        self.facts.millis = millis_since(self.started);
         txn.append_log(
             name,
             &LogLine { outcome, summary: reason.clone(), facts: self.facts.clone() },

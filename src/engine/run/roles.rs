@@ -8,6 +8,7 @@ use super::{
     Halt, Run, RunReport,
     evidence::VERIFIER,
     execute::Work,
+    fuses::millis_since,
     plan::{SLOT, give_lanes},
 };
 use crate::{
@@ -206,12 +207,7 @@ impl Run<'_> {
             .into());
         };
         let why = if why.is_empty() { answer.summary.clone() } else { self.scrub(why) };
-        work.dossier.judged(
-            VERIFIER,
-            ruling == Ruling::Pass,
-            &why,
-            u64::try_from(started.elapsed().as_millis()).unwrap_or(u64::MAX),
-        );
+        work.dossier.judged(VERIFIER, ruling == Ruling::Pass, &why, millis_since(started));
         Ok(ruling == Ruling::Pass)
     }
 }

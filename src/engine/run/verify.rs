@@ -11,6 +11,7 @@ use super::{
     discover::{clear_report, printed, read_report},
     evidence::Trial,
     execute::Work,
+    fuses::millis_since,
     inspect::{Inspection, inspect},
     lanes::SetupFailed,
     marker,
@@ -64,7 +65,7 @@ impl Run<'_> {
             self.enter(format!("verify `{}`", text::one_line(&check.run, 60)));
             let started = Instant::now();
             let (results, desk) = self.try_check(check, tip, &work.entry)?;
-            let millis = u64::try_from(started.elapsed().as_millis()).unwrap_or(u64::MAX);
+            let millis = millis_since(started);
             work.dossier.gather(&desk, &file_prefix(number));
             let mut reading =
                 results.judge_alone(&keys).map(|()| "it exited with status 0".to_owned());

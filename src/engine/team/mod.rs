@@ -124,11 +124,7 @@ impl Project {
         let reads_commits = |this: &Loop| {
             this.contract.sources.iter().any(|source| matches!(source.origin, Origin::Commits(_)))
         };
-        Ok(self
-            .folders()?
-            .iter()
-            .filter_map(|folder| self.load(folder).ok()?.ok())
-            .any(|this| reads_commits(&this)))
+        Ok(self.valid_loops()?.any(|this| reads_commits(&this)))
     }
 
     /// Fetches, takes in what people did on the remote and the forge, and pushes what this clone

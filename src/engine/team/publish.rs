@@ -143,7 +143,7 @@ impl Project {
             entry,
             commit,
             files,
-            &view.read(&format!("{folder}/checks.md"))?.unwrap_or_default(),
+            &view.read(&paths::check_report(&id))?.unwrap_or_default(),
         );
         let (branch, base) = (paths::lane_branch(&entry.owner, &id), &self.trunk.name);
         let known = match entry.offer.as_ref().and_then(|offer| offer.number) {

@@ -29,7 +29,7 @@ fn reachable(project: &Project) -> Result<Remote> {
 pub fn sync(project: &Project) -> Result<Vec<String>> {
     let remote = reachable(project)?;
     let mut notes = Vec::new();
-    for this in project.folders()?.iter().filter_map(|folder| project.load(folder).ok()?.ok()) {
+    for this in project.valid_loops()? {
         let Some(_lock) = project.repo.try_lock(&lock_name(this.name()))? else { continue };
         let published = project.publish(this.name())?;
         if published.is_empty() {
