@@ -16,6 +16,7 @@ mod packing;
 mod ref_locks;
 mod refs;
 pub mod remote;
+mod remote_name;
 mod submodules;
 pub mod trees;
 pub mod trunk;
