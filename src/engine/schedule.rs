@@ -17,7 +17,6 @@ use crate::{
         agent::Program,
         config::Config,
         contract::{Contract, Place},
-        limits::StatedLimits,
         paths, text,
     },
     scheduler::{ScheduledLoop, Setup, Step, Target, User, cron, is_ours},
@@ -86,7 +85,7 @@ fn scheduled(contract: &Contract) -> ScheduledLoop {
         events: contract.on.clone(),
         agents: presets.collect(),
         variables: contract.variables().cloned().collect(),
-        max_duration: contract.limits(StatedLimits::NONE).max_duration.0,
+        max_duration: contract.limits().max_duration.0,
     }
 }
 

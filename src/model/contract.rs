@@ -262,7 +262,11 @@ impl Contract {
         }
     }
 
-    pub fn limits(&self, flags: StatedLimits) -> Limits {
+    pub fn limits(&self) -> Limits {
+        self.limits_with(StatedLimits::default())
+    }
+
+    pub fn limits_with(&self, flags: StatedLimits) -> Limits {
         /// With no lanes to wait for, this bounds the entries that one run takes on.
         const MOST_WITHOUT_LANES: usize = 25;
         let limits = Limits::from_layers(&[flags, self.limits[0], self.limits[1]]);

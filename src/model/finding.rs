@@ -69,6 +69,8 @@ pub struct Finding {
     pub last_seen: Option<Timestamp>,
     /// For the agent's eyes; never committed.
     pub private: Option<String>,
+    /// The cursor with which the source gives `private` again, if not the one that it was given.
+    pub private_cursor: Option<String>,
 }
 
 impl Finding {
@@ -93,6 +95,7 @@ impl Finding {
             rev: field("rev"),
             last_seen: field("last_seen").map(|time| instant(&time)).transpose()?,
             private: field("private"),
+            private_cursor: field("private_cursor").map(|cursor| text::one_line(&cursor, 4096)),
         })
     }
 }

@@ -21,6 +21,36 @@ pub struct Note {
     pub text: String,
 }
 
+/// What evolve counts. A note of `loops` records one by how it begins, and stored notes have these
+/// words, so they never change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Incident {
+    Dismissal,
+    FenceHit,
+    Relapse,
+}
+
+impl Incident {
+    const fn opening(self) -> &'static str {
+        match self {
+            Self::Dismissal => "dismissed by the agent: ",
+            Self::FenceHit => "the fence: ",
+            Self::Relapse => "the fix did not hold: ",
+        }
+    }
+
+    /// The text of the note that records it.
+    pub fn note(self, detail: &str) -> String {
+        format!("{}{detail}", self.opening())
+    }
+}
+
+impl Note {
+    pub fn records(&self, incident: Incident) -> bool {
+        self.voice == Voice::Loops && self.text.starts_with(incident.opening())
+    }
+}
+
 /// Kept as written, so that whatever a person adds by hand survives.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct History(pub String);
@@ -49,6 +79,10 @@ impl History {
             }
         }
         notes
+    }
+
+    pub fn said_by(&self, voice: Voice) -> Vec<Note> {
+        self.notes().into_iter().filter(|note| note.voice == voice).collect()
     }
 }
 

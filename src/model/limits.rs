@@ -40,19 +40,6 @@ pub struct StatedLimits {
     pub daily_runs: Option<NonZeroU32>,
 }
 
-impl StatedLimits {
-    pub const NONE: Self = Self {
-        max_runs: None,
-        max_cost: None,
-        max_duration: None,
-        stall_threshold: None,
-        max_lanes: None,
-        max_attempts: None,
-        daily_cost: None,
-        daily_runs: None,
-    };
-}
-
 fn count(text: &str) -> Result<NonZeroU32, &'static str> {
     text.parse().map_err(|_| "a whole number above zero is needed")
 }

@@ -47,6 +47,12 @@ pub enum Role {
     Evolve,
 }
 
+impl Role {
+    /// The others are scripts.
+    pub const AGENTS: [Self; 4] =
+        [Self::Orchestrator, Self::Executor, Self::Verifier, Self::Evolve];
+}
+
 /// How the executor's work on one entry ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -74,6 +80,10 @@ pub struct Facts {
     pub metrics: BTreeMap<String, f64>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub worked: BTreeMap<EntryId, Worked>,
+    /// What its agents brought about that leaves no new entry in this loop: signals, metrics,
+    /// findings for other loops, and lanes for a person.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub by_products: usize,
 }
 
 impl Facts {
@@ -86,6 +96,7 @@ impl Facts {
             tokens: None,
             metrics: BTreeMap::new(),
             worked: BTreeMap::new(),
+            by_products: 0,
         }
     }
 
@@ -100,9 +111,12 @@ impl Facts {
 
     /// Every call of an agent is charged to its role, even a free one.
     pub fn woke_agent(&self) -> bool {
-        self.costs.keys().any(|role| {
-            !matches!(role, Role::Discover | Role::Verify | Role::Action | Role::Evolve)
-        })
+        self.costs.keys().any(|role| Role::AGENTS.contains(role) && *role != Role::Evolve)
+    }
+
+    /// The run improved the loop, instead of doing its work.
+    pub fn is_evolve(&self) -> bool {
+        self.costs.contains_key(&Role::Evolve)
     }
 }
 

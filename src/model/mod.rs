@@ -8,6 +8,7 @@ pub mod contract;
 pub mod document;
 pub mod entry;
 pub mod finding;
+pub mod flag;
 pub mod forge;
 pub mod history;
 pub mod ids;
@@ -26,6 +27,7 @@ pub mod source;
 pub mod span;
 pub mod state;
 pub mod text;
+pub mod transcript;
 
 /// Stores a type as the text that its `Display` writes and its `FromStr` reads.
 macro_rules! serde_as_text {

@@ -216,6 +216,17 @@ impl Reports {
         })
     }
 
+    /// How many of them are results that leave no entry in the loop's own inbox.
+    pub fn by_products(&self) -> usize {
+        let counts = |report: &&Report| {
+            matches!(
+                report,
+                Report::Signal(_) | Report::Metric { .. } | Report::Finding { to: Some(_), .. }
+            )
+        };
+        self.0.iter().filter(counts).count()
+    }
+
     pub fn cost(&self) -> Option<Money> {
         let costs = self.0.iter().filter_map(|report| {
             if let Report::Cost { dollars } = report { Some(*dollars) } else { None }

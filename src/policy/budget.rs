@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 
 use crate::model::{
+    display_as_stored,
     limits::Limits,
     money::Money,
     schedule::Zone,
@@ -26,8 +27,18 @@ pub fn today(state: &State, zone: &Zone, now: Timestamp) -> (Money, usize) {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Allowance {
     pub money: Money,
-    pub limit: &'static str,
+    pub limit: Cap,
 }
+
+/// Shown as its key in the contract.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cap {
+    MaxCost,
+    DailyCost,
+}
+
+display_as_stored!(Cap);
 
 /// `shared` is the cap for all loops together and what they have spent. `Err` says why no agent may
 /// start.
@@ -45,17 +56,14 @@ pub fn allowance(
     if let Some(most) = limits.daily_runs.filter(|most| runs >= *most) {
         return Err(format!("daily_runs = {most} is used up"));
     }
-    let mut allowance = Allowance { money: limits.max_cost, limit: "max_cost" };
-    for (whose, (cap, spent)) in
-        [("", Some((limits.daily_cost, spent))), (" for all loops", shared)]
-            .into_iter()
-            .filter_map(|(whose, pot)| Some((whose, pot?)))
-    {
+    let mut allowance = Allowance { money: limits.max_cost, limit: Cap::MaxCost };
+    let shared = shared.map(|(cap, spent)| (cap, spent, " for all loops"));
+    for (cap, spent, whose) in [(limits.daily_cost, spent, "")].into_iter().chain(shared) {
         if spent >= cap {
             return Err(format!("daily_cost = {cap}{whose} is used up"));
         }
         if cap.saturating_sub(spent) < allowance.money {
-            allowance = Allowance { money: cap.saturating_sub(spent), limit: "daily_cost" };
+            allowance = Allowance { money: cap.saturating_sub(spent), limit: Cap::DailyCost };
         }
     }
     Ok(allowance)
@@ -93,11 +101,11 @@ mod tests {
         let at = |now| allowance(&state, &limits, &zone, None, time(now)).unwrap();
         assert_eq!(
             at("2027-01-04T15:59:00Z"),
-            Allowance { money: Money::from_dollars(2), limit: "daily_cost" }
+            Allowance { money: Money::from_dollars(2), limit: Cap::DailyCost }
         );
         assert_eq!(
             at("2027-01-04T16:00:00Z"),
-            Allowance { money: Money::from_dollars(5), limit: "max_cost" }
+            Allowance { money: Money::from_dollars(5), limit: Cap::MaxCost }
         );
     }
 }

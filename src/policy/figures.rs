@@ -76,12 +76,11 @@ pub fn for_nothing<'a>(lines: &'a [LogLine], entries: &[Entry]) -> Vec<&'a LogLi
         let worked = &line.facts.worked;
         let end = Span(std::time::Duration::from_secs(line.facts.millis.div_ceil(1000)));
         let mut filed = reported.range(line.time()..=end.after(line.time())).flat_map(|at| at.1);
-        // With no executor, the orchestrator's work is a lane for a person.
         let has_only_orchestrated = line.facts.costs.contains_key(&Role::Orchestrator)
-            && !line.facts.costs.contains_key(&Role::Executor)
-            && !line.summary.contains(" opened");
+            && !line.facts.costs.contains_key(&Role::Executor);
         line.facts.woke_agent()
             && line.outcome == Outcome::Ok
+            && line.facts.by_products == 0
             && worked.values().all(|end| *end == Worked::Unchanged)
             && (!worked.is_empty() || has_only_orchestrated)
             && filed.all(|id| worked.contains_key(id))

@@ -7,7 +7,7 @@ use crate::model::{
     contract::Watch,
     entry::{Entry, Kind, Listed, Status, clean_body, clean_key, clean_title},
     finding::{Finding, Priority},
-    history::Voice,
+    history::{Incident, Voice},
     ids::{EntryId, LoopName, digest},
     text,
 };
@@ -154,7 +154,7 @@ impl Filing<'_> {
             if is_new && candidate.haul.top.is_some_and(|top| *place > top) {
                 continue;
             }
-            if self.file(books, candidate, order, comeback) {
+            if self.file(books, candidate, order, comeback.as_deref()) {
                 fresh.push(candidate);
             }
         }
@@ -167,12 +167,7 @@ impl Filing<'_> {
     }
 
     /// Why an entry that was finished with is work again.
-    fn comeback(
-        &self,
-        entry: &Entry,
-        candidate: &Candidate,
-        books: &Books,
-    ) -> Option<&'static str> {
+    fn comeback(&self, entry: &Entry, candidate: &Candidate, books: &Books) -> Option<String> {
         let is_anew =
             candidate.haul.complete && entry.listed.as_ref().is_some_and(|listed| listed.gone);
         let has_new_rev = candidate.finding.rev.is_some() && candidate.finding.rev != entry.rev;
@@ -180,16 +175,16 @@ impl Filing<'_> {
         let batch = entry.batch.as_ref().and_then(|id| books.entries.get(id));
         let watched = batch.filter(|_| entry.status == Status::Done).unwrap_or(entry);
         match entry.status {
-            Status::Done | Status::Rejected if is_anew => Some("its source lists it anew"),
-            Status::Done if has_new_rev => Some("it has a new revision"),
+            Status::Done | Status::Rejected if is_anew => Some("its source lists it anew".into()),
+            Status::Done if has_new_rev => Some("it has a new revision".into()),
             Status::Snoozed if has_new_rev && entry.follow_up.is_some() => {
-                Some("it has a new revision")
+                Some("it has a new revision".into())
             }
             _ if watched.status == Status::Watching && self.is_current => {
                 let grace_ends = self.watch.grace.after(watched.merged.unwrap_or(books.now));
                 let is_back = (candidate.haul.complete && candidate.haul.nature != Nature::Forge)
                     || candidate.finding.last_seen.unwrap_or(books.now) > grace_ends;
-                is_back.then_some("the fix did not hold: it is reported again after the merge")
+                is_back.then(|| Incident::Relapse.note("it is reported again after the merge"))
             }
             _ => None,
         }
@@ -331,7 +326,7 @@ fn refresh(
         Some(listed) if listed.private && entry.rev == finding.rev => {
             (listed.cursor.clone(), listed.since)
         }
-        _ => haul.window.clone(),
+        _ => (finding.private_cursor.clone().or(haul.window.0.clone()), haul.window.1),
     };
     (entry.url, entry.rev, entry.joined) =
         (finding.url.clone(), finding.rev.clone(), joined.clone());

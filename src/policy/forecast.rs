@@ -10,7 +10,6 @@ use super::{
 };
 use crate::model::{
     contract::Contract,
-    limits::StatedLimits,
     money::{Cost, Money},
     schedule::Rhythm,
 };
@@ -65,7 +64,7 @@ impl Forecast {
         now: Timestamp,
     ) -> Option<Self> {
         let table = Timetable { schedule: contract.schedule.as_ref()?, zone: &contract.zone };
-        let (days, limits) = (slots_by_day(table, now), contract.limits(StatedLimits::NONE));
+        let (days, limits) = (slots_by_day(table, now), contract.limits());
         let has_agent = contract.agents().next().is_some();
         let cap = |slots: &usize| {
             let paid = if has_agent { limits.daily_runs.unwrap_or(*slots).min(*slots) } else { 0 };

@@ -3,5 +3,4 @@
 mod facts;
 mod study;
 
-pub use facts::read_folder;
 pub use study::{Assessment, Study, is_due};

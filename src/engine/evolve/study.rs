@@ -3,13 +3,13 @@
 use anyhow::Result;
 use gix::ObjectId;
 
-use super::read_folder;
+use super::facts::read_folder;
 use crate::{
     engine::project::{Loop, Project},
     git::{Repo, journal::Txn, trees::Item},
     model::{
         entry::{Entry, Kind, Status},
-        log::{Outcome, Role},
+        log::Outcome,
     },
     policy::evolve::{
         Record,
@@ -48,7 +48,7 @@ impl Study {
         runs: usize,
     ) -> Result<Self> {
         let mut record = project.track_record(view, this)?;
-        record.log.retain(|line| !line.facts.costs.contains_key(&Role::Evolve));
+        record.log.retain(|line| !line.facts.is_evolve());
         let (diagnosis, effect) = (Diagnosis::of(&record, runs), Effect::of(&record));
         let mut study = Self {
             record,
@@ -121,8 +121,21 @@ impl Study {
         this: &Loop,
         folder: ObjectId,
     ) -> Result<Assessment> {
+        self.assess_from(project, repo, this, None, folder)
+    }
+
+    /// Compares with the folder `base`, if that has a valid contract, and else with the trunk's.
+    pub fn assess_from(
+        &self,
+        project: &Project,
+        repo: &Repo,
+        this: &Loop,
+        base: Option<ObjectId>,
+        folder: ObjectId,
+    ) -> Result<Assessment> {
         let read = |tree| read_folder(repo, &project.trunk.config, this.name(), tree);
-        let (old, new) = (read(this.folder)?, read(folder)?);
+        let old = read(base.unwrap_or(this.folder)).or_else(|_| read(this.folder))?;
+        let new = read(folder)?;
         let comparison = Comparison::of(&old, &new, self.record.now);
         let loosens = comparison.loosenings();
         Ok(Assessment {
@@ -148,7 +161,5 @@ pub fn is_due(view: &Txn, this: &Loop) -> Result<bool> {
     let log = view.recent_log(this.name(), every)?;
     // Empty runs alone have nothing to teach, and must wake no model.
     let has_news = log.iter().any(|line| line.outcome > Outcome::Held);
-    Ok(log.len() == every
-        && has_news
-        && log.iter().all(|line| !line.facts.costs.contains_key(&Role::Evolve)))
+    Ok(log.len() == every && has_news && log.iter().all(|line| !line.facts.is_evolve()))
 }

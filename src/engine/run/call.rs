@@ -21,14 +21,12 @@ use crate::{
         report::Reports,
         span::Span,
         state::Hold,
-        text,
+        text, transcript,
     },
 };
 
 /// The CLIs retry by themselves first, so these are few.
 const RETRY_PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(4)];
-/// Parts the prompt from the output in a transcript.
-pub const OUTPUT_RULE: &str = "\n======== output ========\n";
 /// For a usage limit that does not say when it resets.
 const USUAL_RESET: Span = Span::minutes(60);
 const TRANSCRIPT_HALF: usize = 1 << 20;
@@ -137,6 +135,7 @@ impl Run<'_> {
             self.check_fuses()?;
             let (desk, reply, ending) = self.call_once(role, agent, worktree, entry, prompt)?;
             let reports = self.clear_desk(&desk, entry);
+            self.facts.by_products += reports.by_products();
             if reply.failure.is_some() || !matches!(ending, Ending::Exited(_)) {
                 self.cut_short.extend(entry.map(Entry::id));
             }
@@ -291,7 +290,7 @@ impl Run<'_> {
         self.watch_for(std::mem::take(&mut reply.secrets));
         // What the agent made hard to delete must not cost its result, or hide what it spent.
         let _ = remove_path(&scratch);
-        let transcript = format!("{prompt}{OUTPUT_RULE}{}", transcript.text());
+        let transcript = transcript::render(prompt, &transcript.text());
         replace_file(
             &self.dir.join(format!("{:02}-{role}.log", names_in(&self.dir.join("desks")).len())),
             self.secrets.redact(&transcript).as_bytes(),

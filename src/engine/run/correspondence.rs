@@ -9,6 +9,7 @@ use crate::{
     model::{
         action::Draft,
         entry::{Entry, Kind, Status, clean_body},
+        flag,
         history::Voice,
         ids::EntryId,
         report::{Filing, Report},
@@ -31,7 +32,7 @@ impl Run<'_> {
             [action, tier].map(|name| name.map(|name| text::one_line(&self.scrub(&name), 60)));
         let doubt = |(about, report): &(Option<EntryId>, Report)| match report {
             Report::Flag { text } | Report::Blocked { text } if about.as_ref() == at_hand => {
-                Some(format!("the agent says: {}", text::one_line(&self.scrub(text), 300)))
+                Some(flag::raised_by("agent", &self.scrub(text)))
             }
             _ => None,
         };

@@ -225,6 +225,7 @@ impl Run<'_> {
                 .into_iter()
                 .chain(&mut finding.url)
                 .chain(&mut finding.rev)
+                .chain(&mut finding.private_cursor)
             {
                 *field = self.scrub(field);
             }

@@ -72,11 +72,11 @@ impl Dossier {
         self.files.retain(|name, _| name.starts_with("agent-") || name.starts_with("before-"));
     }
 
-    /// Fails the commit without running anything. Returns false, as a failed check does.
-    pub fn refuse(&mut self, commit: CommitId, objections: &[String]) -> bool {
+    /// The whole verdict on a proposal. `Err` says why its contract is not valid.
+    pub fn judged_contract(&mut self, commit: CommitId, validity: Result<(), &str>) {
+        let note = validity.err().unwrap_or("the contract is valid; nothing of it has been run");
         self.begin(commit);
-        self.judged("fence", false, &objections.join("; "), 0);
-        false
+        self.judged("loops check", validity.is_ok(), note, 0);
     }
 
     pub fn judged(&mut self, by: &str, passed: bool, why: &str, millis: u64) {

@@ -10,6 +10,7 @@ use crate::{
     git::{journal::Txn, worktree::Worktree},
     model::{
         entry::{Entry, Status, Verdict},
+        flag,
         history::Voice,
         ids::EntryId,
         log::{Outcome, Role, Worked},
@@ -60,9 +61,8 @@ impl Work {
     pub(super) fn hear(&mut self, answer: &Answer, scrub: impl Fn(&str) -> String) {
         self.cost = self.cost + answer.cost;
         self.is_blameless = answer.is_blameless;
-        self.flags.extend(answer.reports.flags().map(|flag| {
-            format!("the {} says: {}", answer.desk.role, text::one_line(&scrub(flag), 300))
-        }));
+        let raise = |words| flag::raised_by(answer.desk.role, &scrub(words));
+        self.flags.extend(answer.reports.flags().map(raise));
     }
 }
 

@@ -5,7 +5,11 @@ use std::time::Instant;
 use anyhow::Result;
 
 use super::{Halt, Run};
-use crate::{exec::signals, model::log::Outcome, policy::budget::Allowance};
+use crate::{
+    exec::signals,
+    model::log::Outcome,
+    policy::budget::{Allowance, Cap},
+};
 
 impl Run<'_> {
     pub(super) fn deadline(&self) -> Instant {
@@ -24,7 +28,7 @@ impl Run<'_> {
 
     pub(super) fn cost_fuse(&self) -> anyhow::Error {
         match self.allowance {
-            Some(Allowance { limit: "daily_cost", money }) => Halt(
+            Some(Allowance { limit: Cap::DailyCost, money }) => Halt(
                 Outcome::Stopped,
                 format!("daily_cost was reached; it left {money} for this run"),
             )

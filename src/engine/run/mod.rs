@@ -22,6 +22,7 @@ mod record;
 mod recover;
 mod reported;
 mod result;
+mod reverify;
 mod roles;
 mod save;
 mod stages;
@@ -39,8 +40,8 @@ pub use propose::Evolution;
 pub use record::FAILING_ALERT;
 pub use recover::recover_all;
 pub use reported::FINISHED_KEY;
+pub use reverify::verify_entry;
 pub use terms::{Event, Glimpse, Halt, Request, RunReport, Trigger, Watcher};
-pub use verify::verify_entry;
 
 use super::{
     ledger::state_of,
@@ -55,7 +56,7 @@ use crate::{
     model::{
         contract::Contract,
         ids::{EntryId, RunId},
-        limits::{Limits, StatedLimits},
+        limits::Limits,
         log::{Facts, Role},
         money::{Cost, Money},
         report::Report,
@@ -70,7 +71,7 @@ struct Run<'a> {
     this: &'a Loop,
     contract: &'a Contract,
     trigger: Trigger<'a>,
-    request: &'a Request,
+    request: Request,
     watcher: &'a dyn Watcher,
     lock: &'a Lock,
     limits: Limits,
@@ -168,7 +169,7 @@ pub fn run(
     let mut run = Run::new(project, this, &lock, found, watcher)?;
     run.contract = for_proposal.as_ref().unwrap_or(run.contract);
     (run.trigger, run.request, run.limits) =
-        (trigger, request, this.contract.limits(request.limits));
+        (trigger, *request, this.contract.limits_with(request.limits));
     if !request.is_dry {
         Marker::set(project, name, &run.id)?;
     }
@@ -192,8 +193,6 @@ impl<'a> Run<'a> {
         found: State,
         watcher: &'a dyn Watcher,
     ) -> Result<Self> {
-        const PLAIN: &Request =
-            &Request { limits: StatedLimits::NONE, is_dry: false, is_local: false };
         let began = project.repo.clock.now();
         let id = RunId::new(began);
         project.home.prepare()?;
@@ -202,10 +201,10 @@ impl<'a> Run<'a> {
             this,
             contract: &this.contract,
             trigger: Trigger::Person,
-            request: PLAIN,
+            request: Request::default(),
             watcher,
             lock,
-            limits: this.contract.limits(StatedLimits::NONE),
+            limits: this.contract.limits(),
             started: Instant::now(),
             began,
             dir: project.home.run(this.name(), &id),

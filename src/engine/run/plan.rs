@@ -19,7 +19,7 @@ use crate::{
     },
     policy::{
         books::Books,
-        budget::{self, Allowance},
+        budget::{self, Allowance, Cap},
         filing::{self, Filing},
     },
 };
@@ -49,7 +49,7 @@ impl Run<'_> {
         let mut lanes = None;
         loop {
             let (project, Request { is_dry, is_local, .. }, before) =
-                (self.project, *self.request, self.checkpoint());
+                (self.project, self.request, self.checkpoint());
             let mut decide = |txn: &mut Txn| {
                 self.rewind(before.clone());
                 self.decide(txn, discovery, lanes.as_deref())
@@ -169,7 +169,7 @@ impl Run<'_> {
                 && is_free_to_send
                 && (self.contract.verifier.is_none() || !books.drafts(Status::Approved).is_empty())
             {
-                let nothing = Allowance { money: Money::ZERO, limit: "daily_cost" };
+                let nothing = Allowance { money: Money::ZERO, limit: Cap::DailyCost };
                 return self.take_lease(txn, ledger, nothing, &[], false).map(Step::Decided);
             }
         }

@@ -6,7 +6,6 @@ use gix::ObjectId;
 
 use super::{
     Halt, Run, RunReport,
-    call::OUTPUT_RULE,
     execute::{End, Work, blocked},
 };
 use crate::{
@@ -24,7 +23,7 @@ use crate::{
         log::{Outcome, Role},
         message::Message,
         money::Cost,
-        paths, text,
+        paths, text, transcript,
     },
 };
 
@@ -135,15 +134,34 @@ impl Run<'_> {
         Ok(allowance.map(|allowance| self.allowance = Some(allowance)))
     }
 
-    fn proposed_folder(&self, work: &Work) -> Result<ObjectId> {
-        let Some(tip) = work.entry.lane.and_then(|lane| lane.tip) else {
-            return Ok(self.this.folder);
-        };
+    fn folder_at(&self, commit: CommitId) -> Result<ObjectId> {
         let (repo, path) = (&self.project.repo, paths::folder(self.this.name()));
-        Ok(repo
-            .item(repo.tree_of(tip.0)?, &path)?
-            .and_then(Item::folder)
-            .unwrap_or(repo.empty_tree()))
+        let folder = repo.item(repo.tree_of(commit.0)?, &path)?.and_then(Item::folder);
+        Ok(folder.unwrap_or(repo.empty_tree()))
+    }
+
+    fn proposed_folder(&self, work: &Work) -> Result<ObjectId> {
+        let tip = work.entry.lane.and_then(|lane| lane.tip);
+        tip.map_or(Ok(self.this.folder), |tip| self.folder_at(tip))
+    }
+
+    /// Gives the proposal its verdict and flags, and returns the text for its reviewer. Fails with a
+    /// `Flaw` if its contract is not valid.
+    pub(super) fn judge_proposal(
+        &self,
+        study: &Study,
+        work: &mut Work,
+        tip: CommitId,
+    ) -> Result<String> {
+        let (project, folder) = (self.project, self.folder_at(tip)?);
+        // What the trunk has changed since the lane began is not the proposal's doing.
+        let base = work.entry.lane.map(|lane| self.folder_at(lane.base)).transpose()?;
+        let Assessment { text, loosens } =
+            study.assess_from(project, &project.repo, self.this, base, folder)?;
+        work.flags
+            .extend(loosens.iter().map(|difference| text::one_line(&self.scrub(difference), 300)));
+        work.dossier.judged_contract(tip, Ok(()));
+        Ok(clean_body(&self.scrub(&format!("{text}\n{}", study.facts()))))
     }
 
     /// Puts the change that needs no model on the proposal's branch.
@@ -170,7 +188,6 @@ impl Run<'_> {
     }
 
     fn propose(&mut self, study: &Study, agent: Option<&Agent>, work: &mut Work) -> Result<End> {
-        let project = self.project;
         if work.entry.lane.is_none() && study.folder != self.this.folder {
             self.commit_study(study, &mut work.entry)?;
         }
@@ -186,24 +203,13 @@ impl Run<'_> {
         else {
             return Ok(End::NothingToChange);
         };
-        let Assessment { text, loosens } =
-            study.assess(project, &project.repo, self.this, folder)?;
-        let reasons = if study.reasons.is_empty() {
-            String::new()
-        } else {
-            format!("From the record alone:\n- {}\n", study.reasons.join("\n- "))
-        };
-        work.entry.body = clean_body(&self.scrub(&format!("{reasons}{text}\n{}", study.facts())));
+        work.entry.body = self.judge_proposal(study, work, tip)?;
+        if !study.reasons.is_empty() {
+            let reasons = self.scrub(&study.reasons.join("\n- "));
+            let body = format!("From the record alone:\n- {reasons}\n\n{}", work.entry.body);
+            work.entry.body = clean_body(&body);
+        }
         work.entry.rev = Some(folder.to_string());
-        work.flags
-            .extend(loosens.iter().map(|difference| text::one_line(&self.scrub(difference), 300)));
-        work.dossier.begin(tip);
-        work.dossier.judged(
-            "loops check",
-            true,
-            "the contract is valid; nothing of it has been run",
-            0,
-        );
         Ok(End::Offered)
     }
 
@@ -217,12 +223,7 @@ impl Run<'_> {
             .iter()
             .rev()
             .flat_map(|line| project.transcripts(self.this.name(), &line.facts.run));
-        let output = |transcript: String| {
-            text::abridge(
-                transcript.rsplit(OUTPUT_RULE).next().unwrap_or_default(),
-                TRANSCRIPT_BYTES,
-            )
-        };
+        let output = |whole: String| text::abridge(transcript::output(&whole), TRANSCRIPT_BYTES);
         let transcripts: Vec<_> = runs.take(TRANSCRIPTS).map(output).collect();
         let mut feedback = String::new();
         for _ in 0..self.limits.max_runs {

@@ -8,7 +8,7 @@ use crate::{
     git::journal::Txn,
     model::{
         entry::{Entry, Kind, Status, clean_key},
-        history::Voice,
+        history::{Incident, Voice},
         ids::{EntryId, LoopName},
         log::Outcome,
         report::{Filing, Report},
@@ -71,7 +71,7 @@ impl Run<'_> {
                         ledger.books.turn(
                             &id,
                             Status::Rejected,
-                            &format!("dismissed by the agent: {}", self.scrub(&reason)),
+                            &Incident::Dismissal.note(&self.scrub(&reason)),
                         );
                         ledger.books.tally.muted += 1;
                     }

@@ -17,6 +17,13 @@ use crate::{
     },
 };
 
+/// Whether a person or a source has overtaken the work since the run took the entry.
+fn is_overtaken(entry: &Entry, work: &Work) -> bool {
+    let said = |entry: &Entry| entry.history.said_by(Voice::Person).len();
+    let has_news = said(entry) != said(&work.entry) || entry.rev != work.entry.rev;
+    entry.status != Status::Open || (has_news && !matches!(work.end, End::Halted(_)))
+}
+
 impl Run<'_> {
     /// Writes the work into its entry. What a person decided in the meantime stands.
     pub(super) fn apply_work(
@@ -25,28 +32,37 @@ impl Run<'_> {
         ledger: &mut Ledger,
         work: Work,
     ) -> Result<Halt> {
-        let (id, label) = (work.entry.id(), work.entry.label());
+        let id = work.entry.id();
         ledger.fetch(txn, [id.clone()])?;
         let books = &mut ledger.books;
-        let summary = work
-            .entry
-            .summary
-            .as_deref()
-            .map(|summary| text::one_line(summary, 300))
-            .unwrap_or_default();
         let Some(entry) = books.entries.get_mut(&id) else {
-            return Ok(Halt(Outcome::Ok, format!("{label}: its entry is gone")));
+            return Ok(Halt(Outcome::Ok, format!("{}: its entry is gone", work.entry.label())));
         };
-        let said = |entry: &Entry| {
-            entry.history.notes().iter().filter(|note| note.voice == Voice::Person).count()
-        };
-        let is_undecided = entry.status == Status::Open
-            && ((said(entry) == said(&work.entry) && entry.rev == work.entry.rev)
-                || !matches!(work.end, End::Offered | End::NothingToChange));
+        self.announce_recording(entry)?;
+        let is_overtaken = is_overtaken(entry, &work);
         (entry.lane, entry.summary, entry.cost) =
             (work.entry.lane, work.entry.summary.clone(), entry.cost + work.cost);
         self.file_evidence(txn, entry, &work)?;
-        let (status, result) = match work.end {
+        let mut details = work.dossier.lines();
+        let (status, Halt(outcome, account)) = self.apply_end(entry, work);
+        details.extend(entry.flags.iter().map(|flag| format!("flag: {flag}")));
+        match status.filter(|_| !is_overtaken) {
+            Some(status) => books.turn(&id, status, &account),
+            None => entry.history.add(books.now, Voice::Loops, &format!("{outcome}: {account}")),
+        }
+        books.notes.extend(details);
+        Ok(Halt(outcome, format!("{id}{} {account}", if outcome.is_success() { "" } else { ":" })))
+    }
+
+    /// Returns the status that the end calls for, if it is another than `open`, and the account.
+    fn apply_end(&self, entry: &mut Entry, work: Work) -> (Option<Status>, Halt) {
+        let summary = text::one_line(work.entry.summary.as_deref().unwrap_or_default(), 300);
+        let ok = |gist: &str| {
+            let account =
+                if summary.is_empty() { gist.into() } else { format!("{gist}: {summary}") };
+            Halt(Outcome::Ok, account)
+        };
+        match work.end {
             End::Offered => {
                 entry.attempts = 0;
                 let tier = if entry.flags.is_empty() {
@@ -54,54 +70,21 @@ impl Run<'_> {
                 } else {
                     "flagged for a closer look"
                 };
-                (Some(Status::Review), Halt(Outcome::Ok, format!("{tier}, {}", entry.verdict)))
+                (Some(Status::Review), ok(&format!("{tier}, {}", entry.verdict)))
             }
             End::NothingToChange => {
                 entry.drop_lane();
-                (
-                    Some(Status::Done),
-                    Halt(
-                        Outcome::Ok,
-                        [
-                            if self.contract.changes { "no change needed" } else { "handled" },
-                            &summary,
-                        ]
-                        .join(": ")
-                        .trim_end_matches(": ")
-                        .to_owned(),
-                    ),
-                )
+                let gist = if self.contract.changes { "no change needed" } else { "handled" };
+                (Some(Status::Done), ok(gist))
             }
             End::Halted(Halt(outcome, why)) => {
                 entry.attempts = entry.attempts.saturating_sub(work.is_blameless.into());
                 if entry.verdict == Verdict::Passed {
                     entry.verdict = Verdict::Stale;
                 }
-                (
-                    (outcome == Outcome::Blocked).then_some(Status::Blocked),
-                    Halt(outcome, self.scrub(&why)),
-                )
+                let status = (outcome == Outcome::Blocked).then_some(Status::Blocked);
+                (status, Halt(outcome, self.scrub(&why)))
             }
-        };
-        let account = if status == Some(Status::Review) && !summary.is_empty() {
-            format!("{}: {summary}", result.1)
-        } else {
-            result.1.clone()
-        };
-        let details: Vec<_> = work
-            .dossier
-            .lines()
-            .into_iter()
-            .chain(entry.flags.iter().map(|flag| format!("flag: {flag}")))
-            .collect();
-        match status.filter(|_| is_undecided) {
-            Some(status) => books.turn(&id, status, &account),
-            None => entry.history.add(books.now, Voice::Loops, &format!("{}: {account}", result.0)),
         }
-        books.notes.extend(details);
-        Ok(Halt(
-            result.0,
-            format!("{id}{} {account}", if result.0.is_success() { "" } else { ":" }),
-        ))
     }
 }

@@ -154,6 +154,7 @@ impl Run<'_> {
         })?;
         if !for_a_person.is_empty() {
             let lanes = self.open_lanes(&for_a_person);
+            self.facts.by_products += lanes.len();
             self.update(|run, txn, mut ledger, _| {
                 give_lanes(&mut ledger.books, &lanes);
                 run.commit(

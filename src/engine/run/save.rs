@@ -12,7 +12,7 @@ use crate::{
     git::{commits::Follow, worktree::Worktree},
     model::{
         entry::{Entry, Lane},
-        history::Voice,
+        history::{Incident, Voice},
         ids::CommitId,
         message::Message,
         paths, text,
@@ -93,10 +93,8 @@ impl Run<'_> {
             Some(Lane { base: CommitId(base), tip: (head != base).then_some(CommitId(head)) });
         signed?;
         if !inspection.judgement.breaches.is_empty() {
-            return Err(blocked(format!(
-                "the fence: {}",
-                text::one_line(&inspection.judgement.breaches.join("; "), 300)
-            )));
+            let breaches = text::one_line(&inspection.judgement.breaches.join("; "), 300);
+            return Err(blocked(Incident::FenceHit.note(&breaches)));
         }
         let left_out = |paths: &[String]| paths.iter().find_map(|path| why_left_out(path));
         if left_out(&touched).is_some()

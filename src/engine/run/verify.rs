@@ -6,37 +6,28 @@ use anyhow::{Result, anyhow};
 use gix::ObjectId;
 
 use super::{
-    Halt, Run, Watcher,
+    Run,
     desk::{Desk, Trust},
     discover::{clear_report, printed, read_report},
     evidence::Trial,
     execute::Work,
     fuses::millis_since,
-    inspect::{Inspection, inspect},
+    inspect::Inspection,
     lanes::SetupFailed,
-    marker,
 };
 use crate::{
-    engine::{
-        evolve::read_folder,
-        ledger::state_of,
-        project::{Loop, Project},
-    },
-    error::problem,
     exec::Ending,
     model::{
         check::{Check, CheckRecord},
-        entry::{Entry, Kind, Lane, Status, Verdict},
+        entry::{Entry, Verdict},
         finding,
         history::Voice,
         ids::CommitId,
-        log::{Outcome, Role},
-        paths,
+        log::Role,
         source::Reading,
         text,
     },
     policy::{
-        evolve::compare::Comparison,
         fence::Patterns,
         verdict::{self, Results},
     },
@@ -191,124 +182,4 @@ impl Run<'_> {
         }
         Ok((results, desk))
     }
-}
-
-/// Fails if the proposed contract is not valid.
-fn compare_proposal(
-    project: &Project,
-    this: &Loop,
-    base: ObjectId,
-    tip: ObjectId,
-) -> Result<Comparison> {
-    let repo = &project.repo;
-    let read = |tree| read_folder(repo, &project.trunk.config, this.name(), tree);
-    let folder_at = |commit| {
-        let folder = repo.item(repo.tree_of(commit)?, &paths::folder(this.name()))?;
-        read(folder.map_or(repo.empty_tree(), |item| item.id))
-    };
-    let old = folder_at(base).or_else(|_| read(this.folder))?;
-    Ok(Comparison::of(&old, &folder_at(tip)?, repo.clock.now()))
-}
-
-/// Runs the fence and the checks on the lane as it is now, and records the verdict. Returns the
-/// entry.
-pub fn verify_entry(project: &Project, name: &str, watcher: &dyn Watcher) -> Result<Entry> {
-    let (repo, view) = (&project.repo, project.journal.view()?);
-    let entry = Project::find_entry(&view, name)?;
-    let (id, mut this) = (entry.id(), project.named(&entry.owner)?);
-    if entry.kind == Kind::Proposal {
-        this.contract = this.contract.for_proposal();
-    }
-    let tip = project.lane_tip(&entry)?.ok_or_else(|| {
-        problem(format!("{id} has no lane here"), "fetch its branch, or run the loop to open one")
-    })?;
-    let base = repo
-        .merge_base(tip, project.trunk.tip)
-        .filter(|base| *base != tip)
-        .or(entry.lane.map(|lane| lane.base.0).filter(|base| repo.has(*base)));
-    let base = base.ok_or_else(|| {
-        problem(
-            "this clone lacks the history that the lane shares with the trunk",
-            "run `git fetch --unshallow`",
-        )
-    })?;
-    let lock = marker::lock(project, this.name())?.ok_or_else(|| {
-        problem(format!("{} is running", this.name()), "try again when it has ended")
-    })?;
-    let mut run = Run::new(project, &this, &lock, state_of(&view, &this.contract)?, watcher)?;
-    let inspection =
-        inspect(repo, &this.contract, &run.secrets, repo.tree_of(base)?, repo.tree_of(tip)?)?;
-    if inspection.changes.is_empty() {
-        return Err(problem(
-            format!("the lane of {id} has no committed change to verify"),
-            "commit your work in it first",
-        ));
-    }
-    run.check_sandbox()?;
-    let mut work = Work::on(&entry);
-    work.entry.lane = Some(Lane { base: CommitId(base), tip: Some(CommitId(tip)) });
-    let objections: Vec<_> =
-        inspection.secret.iter().chain(&inspection.judgement.breaches).cloned().collect();
-    let mut loosens = Vec::new();
-    let checked = if objections.is_empty() && entry.kind == Kind::Proposal {
-        let compared = compare_proposal(project, &this, base, tip);
-        let flaw = compared.as_ref().err().map(ToString::to_string);
-        loosens.extend(compared.iter().flat_map(Comparison::loosenings));
-        work.dossier.begin(CommitId(tip));
-        work.dossier.judged(
-            "loops check",
-            flaw.is_none(),
-            flaw.as_deref().unwrap_or("the contract is valid"),
-            0,
-        );
-        Ok(false)
-    } else if objections.is_empty() {
-        run.run_checks(&mut work, Some(&inspection))
-    } else {
-        Ok(work.dossier.refuse(CommitId(tip), &objections))
-    };
-    let recorded = checked.and_then(|has_passed| {
-        let is_unseen = has_passed
-            && !work.dossier.keep_verifier_s_word(&entry, &this)
-            && this.contract.verifier.is_some();
-        work.flags = entry
-            .flags
-            .iter()
-            .filter(|flag| flag.contains(" says: "))
-            .cloned()
-            .chain(loosens.iter().map(|difference| text::one_line(&run.scrub(difference), 300)))
-            .chain(std::mem::take(&mut work.flags))
-            .chain(inspection.judgement.flags)
-            .chain(is_unseen.then(|| "the verifier has not judged this commit".to_owned()))
-            .collect();
-        run.update(|run, txn, mut ledger, _| {
-            ledger.fetch(txn, [id.clone()])?;
-            let books = &mut ledger.books;
-            let entry = books
-                .entries
-                .get_mut(&id)
-                .ok_or_else(|| Halt(Outcome::Failed, format!("{id} is gone")))?;
-            // Passing checks on the commit that a person sent back do not answer them.
-            let is_sent_back = this.contract.executor.is_some()
-                && entry.status == Status::Open
-                && entry.attempts == 0
-                && entry.evidence.as_ref().is_some_and(|evidence| evidence.commit.0 == tip);
-            entry.lane = work.entry.lane;
-            run.file_evidence(txn, entry, &work)?;
-            let subject =
-                format!("{} at {}: {}", entry.verdict, CommitId(tip).short(), entry.label());
-            if entry.verdict == Verdict::Passed
-                && matches!(entry.status, Status::Open | Status::Blocked)
-                && !is_sent_back
-            {
-                entry.attempts = 0;
-                books.turn(&id, Status::Review, "`loops verify` passed");
-            }
-            books.notes.extend(work.dossier.lines());
-            let entry = books.entries[&id].clone();
-            run.commit(txn, &mut ledger, &subject, None).map(|()| entry)
-        })
-    });
-    run.tidy();
-    recorded
 }

@@ -2,17 +2,13 @@
 
 use serde_json::Value;
 
-use crate::model::text;
-
-const OUTPUT_MARK: &str = "\n======== output ========\n";
+use crate::model::{text, transcript};
 
 /// The agent CLIs all call the field `command`. A plain program's count if it traces them, as `sh
 /// -x` does.
 pub fn in_transcript(transcript: &str) -> Vec<String> {
-    // The prompt comes first, and may quote commands that were never run.
-    let output = transcript.rsplit_once(OUTPUT_MARK).map_or("", |(_, output)| output);
     let mut found = Vec::new();
-    for line in output.lines() {
+    for line in transcript::output(transcript).lines() {
         match serde_json::from_str::<Value>(line) {
             Ok(event) => collect(&event, &mut found),
             Err(_) => found.extend(line.strip_prefix("+ ").map(String::from)),

@@ -17,7 +17,6 @@ use crate::{
         contract::Contract,
         document::{Document, Flaw},
         ids::LoopName,
-        limits::StatedLimits,
         markdown,
         schedule::Zone,
         text,
@@ -233,7 +232,7 @@ impl Pair<'_> {
 
     /// By the values in force, since removing a key brings a default back.
     fn is_limit_raised(&self, key: &str) -> bool {
-        let [old, new] = [self.old, self.new].map(|it| it.contract.limits(StatedLimits::NONE));
+        let [old, new] = [self.old, self.new].map(|it| it.contract.limits());
         match key {
             "max_runs" => new.max_runs > old.max_runs,
             "max_cost" => new.max_cost > old.max_cost,

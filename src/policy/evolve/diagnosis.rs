@@ -11,7 +11,7 @@ use super::{Record, list, median};
 use crate::{
     model::{
         entry::{Entry, Kind, Status},
-        history::{Note, Voice},
+        history::{Incident, Note, Voice},
         ids::EntryId,
         log::{LogLine, Worked},
         span::Span,
@@ -23,10 +23,6 @@ use crate::{
 
 pub const USUAL_WINDOW: usize = 12;
 const MOST_COMMANDS: usize = 10;
-// How the notes that `loops` writes into an entry's history begin.
-const DISMISSED: &str = "dismissed by the agent";
-const FENCE_HIT: &str = "the fence: ";
-const RELAPSE: &str = "the fix did not hold";
 
 /// A key that keeps waking an agent, and has never led to a change.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -76,7 +72,7 @@ impl Diagnosis {
         let since = window.first().map_or(record.now, LogLine::time);
         let transcripts: Vec<_> =
             window.iter().filter_map(|line| record.commands.get(&line.facts.run)).collect();
-        let starts = |words| move |_: &Entry, note: &Note| is_ours(note, words);
+        let incidents = |incident| remarks(record, since, |_, note| note.records(incident));
         let is_rejection = |entry: &Entry, note: &Note| {
             entry.status == Status::Rejected
                 && entry.kind != Kind::Alert
@@ -88,19 +84,15 @@ impl Diagnosis {
             since,
             noise: noise(record, since),
             repeated_failures: repeated_failures(window),
-            fence_hits: remarks(record, since, starts(FENCE_HIT)),
+            fence_hits: incidents(Incident::FenceHit),
             rejections: remarks(record, since, is_rejection),
-            relapses: remarks(record, since, starts(RELAPSE)),
+            relapses: incidents(Incident::Relapse),
             transcripts: transcripts.len(),
             repeated_commands: in_all(&transcripts),
             memory_bytes: record.memory_bytes,
             review: review_delay(record, since),
         }
     }
-}
-
-fn is_ours(note: &Note, words: &str) -> bool {
-    note.voice == Voice::Loops && note.text.starts_with(words)
 }
 
 fn remarks(record: &Record, since: Timestamp, keep: impl Fn(&Entry, &Note) -> bool) -> Vec<Remark> {
@@ -118,6 +110,9 @@ fn noise(record: &Record, since: Timestamp) -> Vec<Noise> {
     let (mut unchanged, mut useful) = (BTreeMap::<&EntryId, Vec<_>>::new(), BTreeSet::new());
     for line in &record.log {
         useful.extend(line.facts.offered());
+        if line.facts.by_products > 0 {
+            continue;
+        }
         for (id, _) in line.facts.worked.iter().filter(|(_, end)| **end == Worked::Unchanged) {
             unchanged.entry(id).or_default().push(line.time());
         }
@@ -133,7 +128,8 @@ fn noise(record: &Record, since: Timestamp) -> Vec<Noise> {
         {
             real.extend(keys);
         }
-        let dismissals = entry.history.notes().into_iter().filter(|note| is_ours(note, DISMISSED));
+        let dismissals =
+            entry.history.notes().into_iter().filter(|note| note.records(Incident::Dismissal));
         let mut wakes = unchanged.remove(&entry.id()).unwrap_or_default();
         wakes.extend(dismissals.filter_map(|note| note.time));
         for key in keys {
@@ -183,7 +179,7 @@ fn review_delay(record: &Record, since: Timestamp) -> ReviewDelay {
     let mut delay = ReviewDelay::default();
     for entry in &record.entries {
         let Some(&offered) = offers.get(&entry.id()) else { continue };
-        let words = entry.history.notes().into_iter().filter(|note| note.voice == Voice::Person);
+        let words = entry.history.said_by(Voice::Person).into_iter();
         let answers = words.filter_map(|note| note.time).filter(|time| *time > offered);
         match answers.chain(entry.merged).min() {
             _ if entry.status == Status::Review => {

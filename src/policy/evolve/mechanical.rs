@@ -9,7 +9,6 @@ use crate::model::{
     config::Config,
     contract::Contract,
     document::Document,
-    limits::StatedLimits,
     money::Money,
     schedule::{Rhythm, Schedule},
     span::Span,
@@ -156,8 +155,7 @@ fn lower_cap(contract: &Contract, record: &Record) -> Option<(Edit, String)> {
     let costs = paid.map(|line| line.facts.cost().known()).collect::<Option<Vec<_>>>()?;
     let dearest = costs.iter().copied().max().filter(|dearest| *dearest > Money::ZERO)?;
     let dollars = (dearest.micros() * 3).div_ceil(Money::from_dollars(1).micros());
-    let is_worth_it =
-        Money::from_dollars(dollars * 2) <= contract.limits(StatedLimits::NONE).max_cost;
+    let is_worth_it = Money::from_dollars(dollars * 2) <= contract.limits().max_cost;
     let has_real_work = record.log.iter().any(|line| line.facts.offered().next().is_some());
     (costs.len() >= PAID_RUNS_BEFORE_CAPPING && is_worth_it && has_real_work).then(|| {
         let (cap, runs) = (Money::from_dollars(dollars), count(costs.len(), "run"));

@@ -8,7 +8,6 @@ use super::{Record, diagnosis::Remark, list, median};
 use crate::{
     model::{
         contract::Contract,
-        limits::StatedLimits,
         log::LogLine,
         money::{Cost, Money},
         schedule::Rhythm,
@@ -127,8 +126,7 @@ impl Replay {
 }
 
 fn cuts(contract: &Contract, log: &[LogLine]) -> Vec<Cut> {
-    let (limits, mut days) =
-        (contract.limits(StatedLimits::NONE), BTreeMap::<_, (Money, usize)>::new());
+    let (limits, mut days) = (contract.limits(), BTreeMap::<_, (Money, usize)>::new());
     let cut = |line: &LogLine| {
         let (cost, is_paid) = (line.facts.cost(), line.facts.woke_agent());
         let (spent, runs) = days.entry(contract.zone.day(line.time())).or_default();

@@ -1,5 +1,6 @@
 //! Loops that talk to people: drafts, actions, follow-ups, signals and private text.
 
+mod dead_runs;
 mod memory;
 mod sending;
 

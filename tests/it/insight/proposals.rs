@@ -203,3 +203,50 @@ fn verify_marks_what_an_unfinished_proposal_loosens() {
     world.loops(&["evolve", "fix"]).exits(1);
     world.loops(&["verify", &text(&proposals(&world)[0], "id")]).ok().says("a higher limit");
 }
+
+#[test]
+fn verify_lists_the_changes_of_a_proposal_that_a_person_edited() {
+    let world = evolving(LOOSEN, "");
+    world.loops(&["evolve", "fix"]).ok();
+    let proposal = proposals(&world).remove(0);
+    let verify_after = |edit: &str| {
+        let lane = text(&proposal, "lane");
+        world.sh(&format!(
+            "cd '{lane}'; f=.loops/fix/loop.md; sed '{edit}' $f > x; mv x $f; git commit -qam edit"
+        ));
+        world.loops(&["verify", &text(&proposal, "id")])
+    };
+    let broken = verify_after("s/max_cost = 9/max_cots = 9/").exits(1).says("cannot be listed");
+    let mended = verify_after("s/max_cots = 9/max_cost = 1/").ok().says("max_cost: 2 -> 1");
+    for shown in [broken.all(), mended.all()] {
+        assert!(!shown.contains("2 -> 9"), "{shown}");
+    }
+}
+
+#[test]
+fn a_run_with_a_result_outside_the_inbox_was_not_for_nothing() {
+    for (settings, script, wasted) in [
+        ("agent", "echo fine", 3),
+        ("agent", "loops report signal --key gap; echo fine", 0),
+        ("agent", "loops report metric users 7; echo fine", 0),
+        ("agent", "loops report finding --loop other --key $LOOPS_RUN; echo fine", 0),
+        ("limits.max_lanes = 3\norchestrator.agent", "echo none", 3),
+        ("limits.max_lanes = 3\norchestrator.agent", "loops report pick $LOOPS_RUN", 0),
+    ] {
+        let key = if settings == "agent" { "same" } else { "$LOOPS_RUN" };
+        let source = format!(
+            r#"printf '{{"key": "%s", "rev": "%s"}}\n{{"metric": "m", "value": 1}}' {key} $LOOPS_RUN"#
+        );
+        let contract =
+            format!("{settings}.run = '{script}'\n[[discover]]\nrun = {}", Value::from(source));
+        let world = World::with_loop("fix", &contract);
+        world.set_loop("other", "");
+        for _ in 0..3 {
+            world.loops(&["run", "fix", "--max-cost", "1"]).ok();
+            world.advance("1h");
+        }
+        let diagnosis = world.loops(&["evolve", "fix", "--dry-run", "--json"]).ok().json();
+        assert_eq!(diagnosis["for_nothing"], wasted, "{script}");
+        assert!(wasted > 0 || diagnosis["noise"] == serde_json::json!([]), "{script}");
+    }
+}

@@ -176,16 +176,20 @@ fn an_outage_loses_no_conversation_and_a_doubtful_send_is_not_repeated() {
 #[test]
 #[ignore = "needs curl and jq"]
 fn a_follow_up_on_another_machine_reads_the_conversation_again() {
-    let desk = Desk::open();
-    let world = &desk.world;
-    world.add_template("bug-fixer", "loops report blocked later");
-    world.later("0s", NAME, "empty");
-    desk.say(1, Part::Customer, "It loses my zeroes.");
-    world.later("1h", NAME, "ok");
-    world.later("1d", NAME, "empty");
-    assert_eq!(desk.answered(), [1]);
+    for is_first_run in [true, false] {
+        let desk = Desk::open();
+        let world = &desk.world;
+        world.add_template("bug-fixer", "loops report blocked later");
+        if !is_first_run {
+            world.later("0s", NAME, "empty");
+        }
+        desk.say(1, Part::Customer, "It loses my zeroes.");
+        world.later("1h", NAME, "ok");
+        world.later("1d", NAME, "empty");
+        assert_eq!(desk.answered(), [1]);
 
-    world.sh("rm -r ~/.local/state/loops && git worktree prune");
-    world.later("2d", NAME, "ok");
-    assert_eq!(desk.replies(), [(1, "<p>It is fixed.</p>".to_owned())]);
+        world.sh("rm -r ~/.local/state/loops && git worktree prune");
+        world.later("2d", NAME, "ok");
+        assert_eq!(desk.replies(), [(1, "<p>It is fixed.</p>".to_owned())]);
+    }
 }
