@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 
 use super::{
     Call, Cli, Failure, Launch, UserEnv, home,
-    price::{Bill, Prices},
+    price::{Bill, Prices, Usage},
     stored_login::LoginFile,
     stream::{Dialect, Seen, count, dollars, items, text},
 };
-use crate::model::{agent::Tokens, money::Money};
+use crate::model::{json, money::Money};
 
 pub(super) const CLI: Cli = Cli {
     keys: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"],
@@ -104,7 +104,7 @@ fn prepare(call: &Call, launch: &mut Launch) -> Result<()> {
 
 /// The file that the tool call on the edit hook's stdin is about to change. It may hold `..`.
 pub fn edited_path(hook_stdin: &[u8]) -> Option<PathBuf> {
-    let call: Value = serde_json::from_slice(hook_stdin).ok()?;
+    let call: Value = json::parse(hook_stdin).ok()?;
     let input = &call["tool_input"];
     let path = input["file_path"].as_str().or(input["notebook_path"].as_str())?;
     Some(Path::new(text(&call["cwd"])).join(path))
@@ -156,7 +156,7 @@ impl Stream {
             "message_start" => self.message = event["message"].clone(),
             "message_delta" => {
                 if let Some(output) = self.message.pointer_mut("/usage/output_tokens") {
-                    *output = count(&event["usage"]["output_tokens"]).into();
+                    output.clone_from(&event["usage"]["output_tokens"]);
                 }
             }
             _ => return,
@@ -218,37 +218,37 @@ impl Stream {
 }
 
 fn meter(message: &Value, seen: &mut Seen) {
-    let bill = seen.prices.bill(message["model"].as_str(), tokens(&message["usage"]));
+    let bill = seen.prices.bill(message["model"].as_str(), usage(&message["usage"]));
     seen.responses.record(message["id"].as_str(), bill);
     seen.has_ended = false;
 }
 
-fn tokens(usage: &Value) -> Tokens {
-    let either = |snake: &str, camel: &str| count(&usage[snake]).max(count(&usage[camel]));
-    Tokens {
-        input: either("input_tokens", "inputTokens"),
-        output: either("output_tokens", "outputTokens"),
-        cache_read: either("cache_read_input_tokens", "cacheReadInputTokens"),
-        cache_write: either("cache_creation_input_tokens", "cacheCreationInputTokens"),
-    }
+fn usage(counts: &Value) -> Usage {
+    let either = |snake: &str, camel: &str| count(counts.get(snake).unwrap_or(&counts[camel]));
+    Usage::of([
+        either("input_tokens", "inputTokens"),
+        either("output_tokens", "outputTokens"),
+        either("cache_read_input_tokens", "cacheReadInputTokens"),
+        either("cache_creation_input_tokens", "cacheCreationInputTokens"),
+    ])
 }
 
 fn total(result: &Value, prices: &Prices) -> Bill {
     let models = || result["modelUsage"].as_object().into_iter().flatten();
     // For a model that it does not know, the CLI reports what its default model would have cost.
-    let is_guess = |usage: &Value| usage["costBasis"] == "unknown";
-    if models().any(|(_, usage)| is_guess(usage)) {
-        let bills = models().map(|(model, usage)| match dollars(&usage["costUSD"]) {
-            Some(dollars) if !is_guess(usage) => Bill::priced(dollars, tokens(usage)),
-            _ => prices.bill(Some(model), tokens(usage)),
+    let is_guess = |counts: &Value| counts["costBasis"] == "unknown";
+    if models().any(|(_, counts)| is_guess(counts)) {
+        let bills = models().map(|(model, counts)| match dollars(&counts["costUSD"]) {
+            Some(dollars) if !is_guess(counts) => Bill::priced(dollars, usage(counts).tokens),
+            _ => prices.bill(Some(model), usage(counts)),
         });
         return bills.sum();
     }
-    // `usage` leaves out subagents.
-    let by_model = models().map(|(_, usage)| tokens(usage)).reduce(std::ops::Add::add);
-    let all = by_model.unwrap_or_else(|| tokens(&result["usage"]));
+    // The result's own `usage` leaves out subagents.
+    let by_model = models().map(|(_, counts)| usage(counts)).reduce(std::ops::Add::add);
+    let all = by_model.unwrap_or_else(|| usage(&result["usage"]));
     dollars(&result["total_cost_usd"])
-        .map_or_else(|| prices.bill(None, all), |dollars| Bill::priced(dollars, all))
+        .map_or_else(|| prices.bill(None, all), |dollars| Bill::priced(dollars, all.tokens))
 }
 
 #[cfg(test)]

@@ -8,10 +8,10 @@ use serde_json::Value;
 
 use super::{
     Call, Cli, Failure, Launch, UserEnv, home,
+    price::Usage,
     stored_login::LoginFile,
-    stream::{Dialect, Seen, count, text, without_cache},
+    stream::{Dialect, Seen, count, text},
 };
-use crate::model::agent::Tokens;
 
 pub(super) const CLI: Cli = Cli {
     keys: &["CODEX_API_KEY", "OPENAI_API_KEY"],
@@ -71,7 +71,7 @@ impl Dialect for Stream {
             "turn.started" => seen.has_ended = false,
             "item.started" | "item.completed" => item(&event["item"], seen),
             "turn.completed" => {
-                seen.totals.record(None, seen.prices.bill(None, tokens(&event["usage"])));
+                seen.totals.record(None, seen.prices.bill(None, usage(&event["usage"])));
                 seen.end(None);
             }
             "turn.failed" => seen.end(Some(failure(text(&event["error"]["message"])))),
@@ -82,7 +82,7 @@ impl Dialect for Stream {
     fn record(&mut self, record: &Value, seen: &mut Seen) {
         if record["type"] == "token_usage_record" {
             let response = &record["payload"];
-            let bill = seen.prices.bill(response["model"].as_str(), tokens(&response["usage"]));
+            let bill = seen.prices.bill(response["model"].as_str(), usage(&response["usage"]));
             seen.recorded.record(response["response_id"].as_str(), bill);
         }
     }
@@ -99,13 +99,10 @@ fn item(item: &Value, seen: &mut Seen) {
     }
 }
 
-fn tokens(usage: &Value) -> Tokens {
-    without_cache(Tokens {
-        input: count(&usage["input_tokens"]),
-        output: count(&usage["output_tokens"]),
-        cache_read: count(&usage["cached_input_tokens"]),
-        cache_write: count(&usage["cache_write_input_tokens"]),
-    })
+fn usage(counts: &Value) -> Usage {
+    let fields =
+        ["input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens"];
+    Usage::of(fields.map(|field| count(&counts[field]))).without_cache()
 }
 
 fn failure(message: &str) -> Failure {

@@ -8,11 +8,10 @@ use serde_json::{Value, json};
 use super::{
     Call, Cli, Failure, Launch, UserEnv, home,
     lines::headline,
-    price::{Bill, Prices},
+    price::{Bill, Prices, Usage},
     stored_login::LoginFile,
-    stream::{Dialect, Seen, count, text, without_cache},
+    stream::{Dialect, Seen, count, text},
 };
-use crate::model::agent::Tokens;
 
 pub(super) const CLI: Cli = Cli {
     keys: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
@@ -106,10 +105,8 @@ impl Dialect for Stream {
 
     fn record(&mut self, record: &Value, seen: &mut Seen) {
         if record["type"] == "gemini" {
-            let usage = &record["tokens"];
-            let tokens =
-                tokens(&usage["input"], &usage["cached"], &usage["output"], &usage["total"]);
-            let bill = seen.prices.bill(record["model"].as_str(), tokens);
+            let usage = usage(&record["tokens"], ["input", "cached", "output", "total"]);
+            let bill = seen.prices.bill(record["model"].as_str(), usage);
             seen.recorded.record(record["id"].as_str(), bill);
         }
     }
@@ -143,23 +140,18 @@ fn failure(error: &Value) -> Failure {
 }
 
 fn total(stats: &Value, prices: &Prices) -> Bill {
-    let bill = |model: Option<&str>, usage: &Value| {
-        let [input, cached, output, all] =
-            ["input_tokens", "cached", "output_tokens", "total_tokens"].map(|field| &usage[field]);
-        prices.bill(model, tokens(input, cached, output, all))
-    };
+    let fields = ["input_tokens", "cached", "output_tokens", "total_tokens"];
+    let bill = |model: Option<&str>, counts| prices.bill(model, usage(counts, fields));
     match stats["models"].as_object() {
-        Some(models) => models.iter().map(|(model, usage)| bill(Some(model), usage)).sum(),
+        Some(models) => models.iter().map(|(model, counts)| bill(Some(model), counts)).sum(),
         None => bill(None, stats),
     }
 }
 
-/// Thinking is billed as output, but shows only in the total.
-fn tokens(input: &Value, cached: &Value, output: &Value, total: &Value) -> Tokens {
-    without_cache(Tokens {
-        input: count(input),
-        output: count(output).max(count(total).saturating_sub(count(input))),
-        cache_read: count(cached),
-        cache_write: 0,
-    })
+/// The stream and the session files have their own names for the fields.
+fn usage(counts: &Value, fields: [&str; 4]) -> Usage {
+    let [input, cached, output, total] = fields.map(|field| count(&counts[field]));
+    // Thinking is billed as output, but shows only in the total.
+    let with_thinking = || Some(output?.max(total?.saturating_sub(input?)));
+    Usage::of([input, with_thinking(), cached, Some(0)]).without_cache()
 }

@@ -4,6 +4,8 @@ use std::io::BufRead;
 
 use serde_json::Value;
 
+use crate::model::json;
+
 /// A longer line is a tool's output, which says nothing about cost or errors.
 const LONGEST_LINE: usize = 8 << 20;
 const TAIL_BYTES: usize = 256 << 10;
@@ -13,6 +15,8 @@ const TAIL_BYTES: usize = 256 << 10;
 pub(super) struct JsonLines {
     line: Vec<u8>,
     is_overlong: bool,
+    /// A line began as an event does, and could not be read.
+    pub has_lost_event: bool,
 }
 
 impl JsonLines {
@@ -34,17 +38,20 @@ impl JsonLines {
 
     pub fn end_line(&mut self) -> Vec<Value> {
         let found = if self.is_overlong { Vec::new() } else { events(&self.line) };
+        self.has_lost_event |=
+            found.is_empty() && !self.is_overlong && self.line.starts_with(b"{\"");
         self.line.clear();
         self.is_overlong = false;
         found
     }
 }
 
-pub(super) fn events(json: &[u8]) -> Vec<Value> {
-    if !matches!(json.trim_ascii_start().first(), Some(b'{' | b'[')) {
+pub(super) fn events(line: &[u8]) -> Vec<Value> {
+    let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+    if !matches!(line.trim_ascii_start().first(), Some(b'{' | b'[')) {
         return Vec::new();
     }
-    match serde_json::from_slice(json) {
+    match json::parse(line) {
         Ok(Value::Array(events)) => events,
         Ok(event) => vec![event],
         Err(_) => Vec::new(),

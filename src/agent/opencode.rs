@@ -7,11 +7,11 @@ use super::{
     Call, Cli, Failure, Launch,
     failure::mentions,
     home,
-    price::Bill,
+    price::{Bill, Usage},
     stored_login::LoginFile,
     stream::{Dialect, Seen, count, dollars, text},
 };
-use crate::model::{agent::Tokens, money::Money};
+use crate::model::money::Money;
 
 pub(super) const CLI: Cli = Cli {
     keys: &[
@@ -98,17 +98,18 @@ impl Dialect for Stream {
 }
 
 fn bill(step: &Value, seen: &Seen) -> Bill {
-    let usage = &step["tokens"];
-    let tokens = Tokens {
-        input: count(&usage["input"]),
-        output: count(&usage["output"]).saturating_add(count(&usage["reasoning"])),
-        cache_read: count(&usage["cache"]["read"]),
-        cache_write: count(&usage["cache"]["write"]),
-    };
+    let (counts, cache) = (&step["tokens"], &step["tokens"]["cache"]);
+    let output = || Some(count(&counts["output"])?.saturating_add(count(&counts["reasoning"])?));
+    let usage = Usage::of([
+        count(&counts["input"]),
+        output(),
+        count(&cache["read"]),
+        count(&cache["write"]),
+    ]);
     // Zero is what it prints for a model whose price it does not know.
     match dollars(&step["cost"]) {
-        None | Some(Money::ZERO) => seen.prices.bill(None, tokens),
-        Some(dollars) => Bill::priced(dollars, tokens),
+        None | Some(Money::ZERO) => seen.prices.bill(None, usage),
+        Some(dollars) => Bill::priced(dollars, usage.tokens),
     }
 }
 

@@ -67,6 +67,38 @@ fn listed(rates: [u64; 4]) -> Price {
     Price { input, output, cache_read: Some(read), cache_write: Some(write) }
 }
 
+/// Tokens as a CLI reported them.
+#[derive(Clone, Copy)]
+pub(super) struct Usage {
+    pub tokens: Tokens,
+    /// Every count could be read.
+    is_whole: bool,
+}
+
+impl Usage {
+    /// From the counts of input, output, cache reads and cache writes.
+    pub fn of(counts: [Option<u64>; 4]) -> Self {
+        let [input, output, cache_read, cache_write] = counts.map(Option::unwrap_or_default);
+        let tokens = Tokens { input, output, cache_read, cache_write };
+        Self { tokens, is_whole: !counts.contains(&None) }
+    }
+
+    /// For the CLIs whose input count includes the cache.
+    pub fn without_cache(mut self) -> Self {
+        let Tokens { input, cache_read, cache_write, .. } = self.tokens;
+        self.tokens.input = input.saturating_sub(cache_read).saturating_sub(cache_write);
+        self
+    }
+}
+
+impl Add for Usage {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { tokens: self.tokens + other.tokens, is_whole: self.is_whole && other.is_whole }
+    }
+}
+
 pub(super) struct Prices {
     pub overrides: BTreeMap<String, Price>,
     /// Stands in where the stream names no model.
@@ -74,14 +106,13 @@ pub(super) struct Prices {
 }
 
 impl Prices {
-    pub fn bill(&self, model: Option<&str>, tokens: Tokens) -> Bill {
-        if tokens.total() == 0 {
-            return Bill::default();
-        }
-        match model.or(self.default_model.as_deref()).and_then(|model| self.find(model)) {
+    pub fn bill(&self, model: Option<&str>, Usage { tokens, is_whole }: Usage) -> Bill {
+        let bill = match model.or(self.default_model.as_deref()).and_then(|it| self.find(it)) {
+            _ if tokens.total() == 0 => Bill::default(),
             Some(price) => Bill::priced(price.of(tokens), tokens),
             None => Bill { priced: None, guessed: listed(CAUTIOUS).of(tokens), tokens },
-        }
+        };
+        if is_whole { bill } else { bill + Bill::UNREPORTED }
     }
 
     fn find(&self, model: &str) -> Option<Price> {
@@ -208,7 +239,8 @@ mod tests {
             ("gpt-5.5-2026-04-23", Some(7)),
             ("gpt-5.5-pro", None),
         ] {
-            let cost = prices.bill(Some(model), MILLION_IN).cost(true);
+            let cost =
+                prices.bill(Some(model), Usage { tokens: MILLION_IN, is_whole: true }).cost(true);
             assert_eq!(cost.known(), dollars.map(Money::from_dollars), "{model}");
         }
     }

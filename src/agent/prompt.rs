@@ -14,6 +14,7 @@ use crate::model::{
 pub const LOG_LINES: usize = 8;
 const MOST_NOTES: usize = 12;
 const MOST_FINDINGS: usize = 50;
+const MOST_SIGNALS: usize = 30;
 const MOST_DIFF_BYTES: usize = 64 << 10;
 
 const ALWAYS: &str = "\
@@ -57,8 +58,6 @@ A step that agents repeat in every run belongs in a `[[discover]]` script, which
 in that script or in its `ignore`; a lesson from a rejection belongs in the Boundaries or the fence; a number \
 that a source prints as a metric shows on the dashboard. Loosen nothing without need, since a person sees \
 each such change marked. `loops check` must pass. No change is a good result.";
-
-const MOST_SIGNALS: usize = 30;
 
 const ORCHESTRATOR: &str = "\
 Decide what is worth doing next. You change no code: the current directory is a read-only checkout. \

@@ -7,7 +7,7 @@ use super::{
     failure::mentions,
     follow::Follower,
     lines::{self, JsonLines, Tail},
-    price::Prices,
+    price::{Bill, Prices},
     stored_login::Loan,
     stream::{Dialect, Seen},
 };
@@ -93,6 +93,9 @@ impl Reader {
         if !self.seen.has_ended && self.stdout.bytes().contains(&b'\n') {
             // Perhaps all of it is one document, spread over lines.
             self.read(&lines::events(self.stdout.bytes()));
+        }
+        if self.lines.has_lost_event {
+            self.seen.responses.record(None, Bill::UNREPORTED);
         }
         for _ in 0..LAST_PASSES {
             if !self.read_session_files() {

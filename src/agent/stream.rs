@@ -7,7 +7,7 @@ use super::{
     lines::headline,
     price::{Bill, Meter, Prices},
 };
-use crate::model::{agent::Tokens, money::Money};
+use crate::model::money::Money;
 
 const MOST_DENIED: usize = 32;
 
@@ -81,7 +81,9 @@ impl Seen {
     /// The fullest account of usage so far.
     pub fn bill(&self) -> Bill {
         let (responses, totals) = (self.responses.total(), self.totals.total());
-        let totals_are_final = self.has_ended && !totals.is_blank();
+        // A CLI that has crashed may close with zeroes.
+        let is_void = totals.tokens.total() == 0 && totals.estimate() < responses.estimate();
+        let totals_are_final = self.has_ended && !totals.is_blank() && !is_void;
         let printed = if totals_are_final || totals.estimate() > responses.estimate() {
             totals
         } else {
@@ -102,16 +104,18 @@ pub(super) fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-pub(super) fn count(value: &Value) -> u64 {
-    value.as_u64().unwrap_or_default()
+/// A number, also one in quotes.
+fn number(value: &Value) -> Option<f64> {
+    value.as_f64().or_else(|| value.as_str()?.parse().ok())
+}
+
+/// Zero if it is left out, and `None` if something else stands in its place.
+#[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "it saturates")]
+pub(super) fn count(value: &Value) -> Option<u64> {
+    let count = if value.is_null() { 0.0 } else { number(value)? };
+    (count >= 0.0).then_some(count.ceil() as u64)
 }
 
 pub(super) fn dollars(value: &Value) -> Option<Money> {
-    value.as_f64()?.try_into().ok()
-}
-
-/// For the CLIs whose input count includes the cache.
-pub(super) fn without_cache(tokens: Tokens) -> Tokens {
-    let input = tokens.input.saturating_sub(tokens.cache_read).saturating_sub(tokens.cache_write);
-    Tokens { input, ..tokens }
+    number(value)?.try_into().ok()
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 
-use super::{source::Pattern, text};
+use super::{json, source::Pattern, text};
 
 const EXCERPT_LINES: usize = 25;
 
@@ -147,7 +147,7 @@ impl Listing {
             return Ok(());
         }
         let object: serde_json::Map<String, Value> =
-            serde_json::from_str(line).map_err(|error| {
+            json::parse(line.as_bytes()).map_err(|error| {
                 format!("broken JSON ({error}); print each object on one line, as `jq -c` does")
             })?;
         let field = |name: &str| match object.get(name)? {

@@ -12,6 +12,7 @@ pub mod flag;
 pub mod forge;
 pub mod history;
 pub mod ids;
+pub mod json;
 pub mod junit;
 pub mod limits;
 pub mod log;

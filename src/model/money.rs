@@ -5,9 +5,10 @@ use std::{fmt, iter::Sum, ops::Add, str::FromStr};
 use serde::{Deserialize, Serialize};
 
 const MICROS_PER_DOLLAR: f64 = 1e6;
-const MOST_DOLLARS: f64 = 1e9;
+const MOST_MICROS: u64 = 1_000_000_000 * 1_000_000;
 
-/// An amount of dollars, exact to a millionth and never negative.
+/// An amount of dollars, exact to a millionth and never negative. Sums stop at the largest amount
+/// that can be read, so that whatever is stored opens again.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "f64", into = "f64")]
 pub struct Money(u64);
@@ -16,11 +17,11 @@ impl Money {
     pub const ZERO: Self = Self(0);
 
     pub const fn from_dollars(dollars: u64) -> Self {
-        Self(dollars * 1_000_000)
+        Self::from_micros(dollars.saturating_mul(1_000_000))
     }
 
     pub const fn from_micros(micros: u64) -> Self {
-        Self(micros)
+        Self(if micros < MOST_MICROS { micros } else { MOST_MICROS })
     }
 
     pub const fn micros(self) -> u64 {
@@ -37,7 +38,7 @@ impl TryFrom<f64> for Money {
 
     #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "range checked")]
     fn try_from(dollars: f64) -> Result<Self, String> {
-        if (0.0..=MOST_DOLLARS).contains(&dollars) {
+        if (0.0..=f64::from(Self(MOST_MICROS))).contains(&dollars) {
             Ok(Self((dollars * MICROS_PER_DOLLAR).round() as u64))
         } else {
             Err(format!("{dollars:?} is not an amount of dollars; write a number such as 2.50"))
@@ -79,7 +80,7 @@ impl Add for Money {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        Self(self.0.saturating_add(other.0))
+        Self::from_micros(self.0 + other.0)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Hard to break: kills, failing writes, arbitrary input, odd repositories and old journals.
 
+mod agent_streams;
 mod chance;
 mod clones;
 mod disk;
