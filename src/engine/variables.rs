@@ -7,10 +7,9 @@ use anyhow::Result;
 
 use super::home::expand;
 use crate::{
-    error::problem,
     exec::Env,
     git::Repo,
-    model::{config::Config, text},
+    model::{config::Config, env_file, text},
     policy::secrets::Secrets,
 };
 
@@ -41,22 +40,7 @@ impl Variables {
         else {
             return Ok(Self::default());
         };
-        let content = text::decode(&fs_err::read(&file)?);
-        // The parser's own message would quote the line, and with it a secret.
-        let from_file = dotenvy::from_read_iter(content.as_bytes())
-            .collect::<Result<_, _>>()
-            .map_err(|error| {
-                let line = if let dotenvy::Error::LineParse(rest, _) = &error {
-                    content.lines().position(|line| line.contains(rest.trim()))
-                } else {
-                    None
-                };
-                let place = line.map_or(String::new(), |line| format!(":{}", line + 1));
-                problem(
-                    format!("env_file{place} is not NAME=value"),
-                    "correct that line, and quote values that hold spaces",
-                )
-            })?;
+        let from_file = env_file::parse(&text::decode(&fs_err::read(&file)?))?;
         Ok(Self { file: Some(file), from_file })
     }
 

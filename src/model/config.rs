@@ -54,6 +54,7 @@ impl Config {
 
         let document = Document { path: paths::CONFIG, text };
         document.check_text()?;
+        document.check_encoding(text.len())?;
         let config = document.toml::<Self>(0..text.len());
         let format = match &config {
             Ok(config) => config.format,

@@ -161,6 +161,7 @@ impl Contract {
             ));
         }
         let (keys, body) = document.parse::<Keys>()?;
+        document.check_encoding(text.len() - body.len())?;
         if keys.until.as_ref().is_some_and(|until| until.trim().is_empty()) {
             return Err(document.flaw_at(
                 "until",
@@ -318,6 +319,10 @@ impl Contract {
             warnings.push(
                 "with no [[verify]] and no [verifier], its changes arrive unverified".to_owned(),
             );
+        }
+        if self.body.contains(char::REPLACEMENT_CHARACTER) {
+            warnings
+                .push("some of its text is not UTF-8, and is lost; save it as UTF-8".to_owned());
         }
         warnings.extend(state::check_size(&self.first_memory()).err());
         warnings

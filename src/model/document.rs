@@ -98,7 +98,7 @@ impl<'a> Document<'a> {
     /// Refuses what no reader should be handed: conflict markers, and text that is not UTF-8.
     pub fn check_text(self) -> Result<(), Box<Flaw>> {
         if let Some(at) = self.text.find('\0') {
-            return Err(self.flaw(at..at, "the file is not UTF-8 text", "save it as UTF-8"));
+            return Err(self.not_utf8(at..at));
         }
         match self
             .lines()
@@ -155,9 +155,50 @@ impl<'a> Document<'a> {
         toml::from_str(&self.text[within.clone()]).map_err(|error| {
             let at = error.span().unwrap_or(0..0);
             let (cause, remedy) = explain(error.message().trim());
-            self.flaw(within.start + at.start..within.start + at.end, cause, remedy)
+            let flaw = self.flaw(within.start + at.start..within.start + at.end, cause, remedy);
+            // A line that is sound TOML was refused for its meaning.
+            let line = &flaw.excerpt.0;
+            match look_alike_in(line).filter(|_| line.parse::<toml::Table>().is_err()) {
+                Some((what, remedy)) => {
+                    let cause = format!("{}, and the line has {what}", flaw.cause);
+                    Box::new(Flaw { cause, remedy: remedy.to_owned(), ..*flaw })
+                }
+                None => flaw,
+            }
         })
     }
+
+    /// Refuses settings that lost a character in decoding: a pattern with one would match nothing.
+    pub fn check_encoding(self, settings_end: usize) -> Result<(), Box<Flaw>> {
+        let is_garbled = |line: &str| {
+            line.split('#').next().is_some_and(|it| it.contains(char::REPLACEMENT_CHARACTER))
+        };
+        if !self.text.contains(char::REPLACEMENT_CHARACTER) {
+            return Ok(());
+        }
+        let mut lines = self.lines().take_while(|(at, _)| at.start < settings_end);
+        match lines.find(|(_, line)| is_garbled(line)) {
+            Some((at, _)) => Err(self.not_utf8(at)),
+            None => Ok(()),
+        }
+    }
+
+    fn not_utf8(self, at: Range<usize>) -> Box<Flaw> {
+        self.flaw(at, "the file is not UTF-8 text", "save it as UTF-8")
+    }
+}
+
+/// What web pages, word processors and input methods put in place of TOML's marks, and the remedy.
+fn look_alike_in(line: &str) -> Option<(&'static str, &'static str)> {
+    line.chars().find_map(|c| match c {
+        '\u{a0}' | '\u{3000}' | '\u{200b}' | '\u{202f}' => {
+            Some(("a space that is not a plain one", "type its spaces again"))
+        }
+        '“' | '”' | '‘' | '’' | '„' => {
+            Some(("curly quotes", "use straight quotes: \" or '"))
+        }
+        _ => None,
+    })
 }
 
 /// Parts a parser's message into cause and remedy.

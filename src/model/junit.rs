@@ -1,18 +1,23 @@
 //! `JUnit` XML reports, as test runners write them.
 
-use roxmltree::Node;
+use roxmltree::{Node, ParsingOptions};
 
-use super::finding::Finding;
+use super::{finding::Finding, text};
 
 #[derive(Debug, Default)]
 pub struct Report {
     pub failed: Vec<Finding>,
     pub passed: Vec<String>,
-    pub skipped: Vec<String>,
 }
 
 pub fn parse(xml: &str) -> Result<Report, String> {
-    let document = roxmltree::Document::parse(xml.trim_start())
+    if xml.starts_with(char::REPLACEMENT_CHARACTER) && xml.contains('\0') {
+        return Err("it is UTF-16; have it written as UTF-8".to_owned());
+    }
+    // Runners copy colour codes into it, which XML forbids.
+    let xml = text::printable(xml);
+    let options = ParsingOptions { allow_dtd: true, ..ParsingOptions::default() };
+    let document = roxmltree::Document::parse_with_options(xml.trim_start(), options)
         .map_err(|error| format!("it is not XML: {error}"))?;
     let root = document.root_element().tag_name().name();
     if !matches!(root, "testsuites" | "testsuite") {
@@ -30,9 +35,7 @@ pub fn parse(xml: &str) -> Result<Report, String> {
             ];
             let body = texts.into_iter().flatten().map(str::trim).find(|text| !text.is_empty());
             report.failed.push(Finding::titled(&key, &key, body.unwrap_or_default()));
-        } else if child("skipped").is_some() {
-            report.skipped.push(key);
-        } else {
+        } else if child("skipped").is_none() {
             report.passed.push(key);
         }
     }

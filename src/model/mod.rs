@@ -7,6 +7,7 @@ pub mod config;
 pub mod contract;
 pub mod document;
 pub mod entry;
+pub mod env_file;
 pub mod finding;
 pub mod flag;
 pub mod forge;

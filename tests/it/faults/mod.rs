@@ -12,5 +12,6 @@ mod mutations;
 mod outside_text;
 mod repositories;
 mod round_trips;
+mod saved_files;
 mod sizes;
 mod workplace;
