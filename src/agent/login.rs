@@ -2,7 +2,7 @@
 
 use std::{fmt, path::PathBuf};
 
-use super::{Cli, UserEnv, claude::USES_KEYCHAIN, is_passed, variable};
+use super::{Cli, Secret, UserEnv, claude::USES_KEYCHAIN, is_passed, variable};
 use crate::model::agent::{Agent, Preset};
 
 /// Holds names of variables and files, never what is in them.
@@ -52,7 +52,7 @@ impl fmt::Display for Login {
 }
 
 /// The tokens in an agent's stored login, by name.
-pub fn stored_secrets(agent: &Agent, user_env: UserEnv) -> Vec<(String, String)> {
+pub fn stored_secrets(agent: &Agent, user_env: UserEnv) -> Vec<Secret> {
     let files = agent.preset().map(|preset| (Cli::of(preset).login_files)(user_env));
     files.into_iter().flatten().flat_map(|file| file.secrets()).collect()
 }

@@ -99,11 +99,8 @@ impl Prompt {
 
     fn entry(self, entry: &Entry, private: Option<&str>) -> Self {
         let link = entry.url.as_ref().map(|url| format!("url: {url}\n")).unwrap_or_default();
-        let notes = entry.history.notes();
         let latest = |voice| {
-            let said: Vec<_> = notes
-                .iter()
-                .filter(|note| note.voice == voice)
+            let said: Vec<_> = (entry.history.said_by(voice).iter())
                 .map(|note| format!("- {}\n", text::abridge(&note.text, 8000)))
                 .collect();
             said[said.len().saturating_sub(MOST_NOTES)..].concat()
@@ -134,15 +131,12 @@ impl Briefing<'_> {
     }
 
     fn recall(&self, prompt: Prompt) -> Prompt {
-        let log = self
-            .log
-            .iter()
-            .rev()
-            .map(|line| {
-                format!("{} {}: {}", line.time(), line.outcome, text::one_line(&line.summary, 200))
-            })
-            .collect::<Vec<_>>()
-            .join("\n");
+        let run = |line: &LogLine| {
+            format!("{} {}: {}\n", line.time(), line.outcome, text::one_line(&line.summary, 200))
+        };
+        let signal = |Signal { slug, count, title, .. }: &Signal| {
+            format!("{slug} ({count}): {}\n", text::one_line(title, 80))
+        };
         let decision = |entry: &Entry| {
             format!(
                 "{} {} \"{}\": {}\n",
@@ -156,22 +150,9 @@ impl Briefing<'_> {
             .data("State", self.memory)
             .data(
                 "Known signals",
-                &self
-                    .signals
-                    .iter()
-                    .take(MOST_SIGNALS)
-                    .map(|signal| {
-                        format!(
-                            "{} ({}): {}",
-                            signal.slug,
-                            signal.count,
-                            text::one_line(&signal.title, 80)
-                        )
-                    })
-                    .collect::<Vec<_>>()
-                    .join("\n"),
+                &self.signals.iter().take(MOST_SIGNALS).map(signal).collect::<String>(),
             )
-            .data("Recent runs", &log)
+            .data("Recent runs", &self.log.iter().rev().map(run).collect::<String>())
             .data(
                 "Recent rejections and answers (learn from them)",
                 &self.decided.iter().map(decision).collect::<String>(),

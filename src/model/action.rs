@@ -24,7 +24,7 @@ fn usual_daily_max() -> u32 {
 }
 
 /// What a draft has beside its text.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Draft {
     pub action: String,

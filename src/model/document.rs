@@ -98,7 +98,7 @@ impl<'a> Document<'a> {
     /// Refuses what no reader should be handed: conflict markers, and text that is not UTF-8.
     pub fn check_text(self) -> Result<(), Box<Flaw>> {
         if let Some(at) = self.text.find('\0') {
-            return Err(self.not_utf8(at..at));
+            return self.refuse_as_not_utf8(at..at);
         }
         match self
             .lines()
@@ -178,13 +178,13 @@ impl<'a> Document<'a> {
         }
         let mut lines = self.lines().take_while(|(at, _)| at.start < settings_end);
         match lines.find(|(_, line)| is_garbled(line)) {
-            Some((at, _)) => Err(self.not_utf8(at)),
+            Some((at, _)) => self.refuse_as_not_utf8(at),
             None => Ok(()),
         }
     }
 
-    fn not_utf8(self, at: Range<usize>) -> Box<Flaw> {
-        self.flaw(at, "the file is not UTF-8 text", "save it as UTF-8")
+    fn refuse_as_not_utf8(self, at: Range<usize>) -> Result<(), Box<Flaw>> {
+        Err(self.flaw(at, "the file is not UTF-8 text", "save it as UTF-8"))
     }
 }
 

@@ -13,15 +13,13 @@ use super::{
     forge::ReviewMarker,
     history::{History, Voice},
     ids::{CommitId, EntryId, LoopName},
-    is_default,
+    is_default, markdown,
     money::Cost,
     paths::{self, JournalFile},
     text,
 };
 
 pub const HISTORY_HEADING: &str = "## History";
-/// The body is a code block, so that outside text stays text wherever Markdown is shown.
-const MARGIN: &str = "    ";
 const MOST_BODY_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -268,6 +266,11 @@ impl Entry {
         self.kind == Kind::Finding && self.status == Status::Open && self.lane.is_none()
     }
 
+    /// Whether a source that lists everything has yet to drop it.
+    pub fn is_still_listed(&self) -> bool {
+        self.listed.as_ref().is_some_and(|listed| listed.complete && !listed.gone)
+    }
+
     /// Its id and title, for commit messages and output.
     pub fn label(&self) -> String {
         format!("{} {}", self.id(), text::one_line(&self.title, 72))
@@ -325,8 +328,7 @@ impl Entry {
         }
         let mut lines = rest.lines();
         let body = lines.by_ref().take_while(|line| line.trim_end() != HISTORY_HEADING);
-        let body: Vec<_> = body.map(|line| line.strip_prefix(MARGIN).unwrap_or(line)).collect();
-        body.join("\n").trim_matches('\n').clone_into(&mut entry.body);
+        entry.body = markdown::from_code_block(body);
         entry.history = History(
             lines.skip_while(|line| line.is_empty()).flat_map(|line| [line, "\n"]).collect(),
         );
@@ -337,7 +339,7 @@ impl Entry {
         let body = if self.body.is_empty() {
             String::new()
         } else {
-            format!("\n{}", text::indent(&self.body, MARGIN))
+            format!("\n{}", markdown::code_block(&self.body))
         };
         let mut front = self.clone();
         front.summary = self.summary.as_ref().map(|summary| text::one_line(summary, 1500));

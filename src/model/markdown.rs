@@ -1,4 +1,4 @@
-//! Finding sections in Markdown that people wrote.
+//! Finding sections in Markdown that people wrote, and putting outside text into Markdown.
 
 use std::ops::Range;
 
@@ -65,6 +65,19 @@ pub fn fenced(label: &str, content: &str) -> String {
     let longest = content.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest.max(2) + 1);
     format!("{fence}{label}\n{}\n{fence}\n", content.trim_end())
+}
+
+const MARGIN: &str = "    ";
+
+/// Outside text as an indented block, which stays text wherever Markdown is shown.
+pub fn code_block(content: &str) -> String {
+    text::indent(content, MARGIN)
+}
+
+/// Undoes [`code_block`]. A line that a person added needs no margin.
+pub fn from_code_block<'a>(lines: impl Iterator<Item = &'a str>) -> String {
+    let lines: Vec<_> = lines.map(|line| line.strip_prefix(MARGIN).unwrap_or(line)).collect();
+    lines.join("\n").trim_matches('\n').to_owned()
 }
 
 /// One line of outside text that makes no link, image or tag.

@@ -1,4 +1,4 @@
-//! What `loops` stores, and its Markdown. Nothing here does I/O.
+//! What `loops` stores, and its Markdown. Nothing here does I/O, but to look up a time zone.
 
 pub mod action;
 pub mod agent;

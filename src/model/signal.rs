@@ -7,7 +7,7 @@ use super::{
     document::{self, Document, Flaw},
     entry::{clean_body, clean_title},
     ids::digest,
-    paths, text,
+    markdown, paths, text,
 };
 
 const MOST_SOURCES: usize = 50;
@@ -72,16 +72,10 @@ impl Signal {
     pub fn parse(slug: &str, text: &str) -> Result<Self, Box<Flaw>> {
         let path = path(slug);
         let (signal, body) = Document { path: &path, text }.parse::<Self>()?;
-        let body: Vec<_> =
-            body.lines().map(|line| line.strip_prefix("    ").unwrap_or(line)).collect();
-        Ok(Self {
-            slug: slug.to_owned(),
-            body: body.join("\n").trim_matches('\n').to_owned(),
-            ..signal
-        })
+        Ok(Self { slug: slug.to_owned(), body: markdown::from_code_block(body.lines()), ..signal })
     }
 
     pub fn render(&self) -> String {
-        document::render(self, &format!("\n{}", text::indent(&self.body, "    ")))
+        document::render(self, &format!("\n{}", markdown::code_block(&self.body)))
     }
 }

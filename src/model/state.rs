@@ -116,7 +116,7 @@ impl State {
     pub fn note_closed(&mut self, entry: &Entry) {
         const MOST_DECIDED: usize = 10;
         let id = entry.id();
-        if entry.listed.as_ref().is_some_and(|listed| listed.complete && !listed.gone) {
+        if entry.is_still_listed() {
             self.muted.insert(id.clone());
         }
         let is_news = entry.kind == Kind::Question

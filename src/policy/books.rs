@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 
 use crate::model::{
-    entry::{Entry, Kind, Status},
+    entry::{Entry, Kind, Status, clean_key},
     history::Voice,
     ids::{EntryId, LoopName, Version, digest},
     state::State,
@@ -54,13 +54,21 @@ impl Books {
         self.entries.values().filter(|entry| entry.holds_lane()).count() + self.unknown_lanes
     }
 
+    pub fn free_lanes(&self, max_lanes: usize) -> usize {
+        max_lanes.saturating_sub(self.lanes_in_use())
+    }
+
     /// The best waiting entries that `max_lanes` has room for.
     pub fn next_in_line(&self, max_lanes: usize) -> Vec<EntryId> {
-        self.waiting()
-            .into_iter()
-            .take(max_lanes.saturating_sub(self.lanes_in_use()))
-            .map(Entry::id)
-            .collect()
+        self.waiting().into_iter().take(self.free_lanes(max_lanes)).map(Entry::id).collect()
+    }
+
+    /// What a person approved, then what an agent picked, as far as `max_lanes` has room.
+    pub fn line_up(&self, picked: Vec<EntryId>, max_lanes: usize) -> Vec<EntryId> {
+        let approved = self.ranked(|entry| entry.is_waiting() && entry.approved.is_some());
+        let is_next = |entry: &Entry| entry.is_waiting() && entry.approved.is_none();
+        let picked = picked.into_iter().filter(|id| self.entries.get(id).is_some_and(is_next));
+        approved.into_iter().map(Entry::id).chain(picked).take(self.free_lanes(max_lanes)).collect()
     }
 
     /// Changes when the orchestrator would have anything new to weigh, and once a week.
@@ -89,7 +97,7 @@ impl Books {
 
     /// A finding by its key or its id, as an agent may name it.
     pub fn named(&self, name: &str) -> Option<EntryId> {
-        let by_key = EntryId::of(&self.name, Kind::Finding, &crate::model::entry::clean_key(name));
+        let by_key = EntryId::of(&self.name, Kind::Finding, &clean_key(name));
         [Some(by_key), name.parse().ok()]
             .into_iter()
             .flatten()

@@ -1,17 +1,44 @@
 //! The life of a draft. A wrong send cannot be reverted, so whatever is in doubt goes to a person.
 
-use std::collections::BTreeMap;
-
 use jiff::civil::Date;
 
 use super::books::Books;
 use crate::model::{
     action::{Action, Sent},
+    contract::Contract,
     entry::{Entry, Kind, Status, Verdict},
     ids::EntryId,
 };
 
 impl Entry {
+    pub fn action_name(&self) -> &str {
+        self.draft.as_ref().map_or("", |draft| &draft.action)
+    }
+
+    /// Whether sending it has ever begun.
+    pub fn was_sent(&self) -> bool {
+        self.draft.as_ref().is_some_and(|draft| draft.sent.is_some())
+    }
+
+    /// Whether a draft that its check let through is approved or waits for a person, and why.
+    pub fn route(
+        &self,
+        action: &Action,
+        verdict: Verdict,
+        doubt: Option<String>,
+    ) -> (Status, String) {
+        let sent_before = self.was_sent().then(|| "it was sent before".to_owned());
+        let doubts: Vec<_> = self.flags.iter().cloned().chain(doubt).chain(sent_before).collect();
+        match self.draft.as_ref().and_then(|draft| draft.tier.as_ref()) {
+            _ if !doubts.is_empty() => (Status::Review, doubts.join("; ")),
+            Some(tier) if verdict == Verdict::Passed && action.auto.contains(tier) => {
+                (Status::Approved, format!("tier `{tier}` goes out unattended"))
+            }
+            Some(tier) => (Status::Review, format!("tier `{tier}` needs a person's approval")),
+            None => (Status::Review, "it has no tier, so it needs a person's approval".to_owned()),
+        }
+    }
+
     /// Binds an approval to the text as it is now.
     pub fn seal_draft(&mut self, by_person: bool) {
         if let Some(draft) = &mut self.draft {
@@ -38,10 +65,11 @@ impl Entry {
 
     /// Whether a new draft with its key, made for revision `rev`, may take its place.
     pub fn gives_way_to(&self, rev: Option<&str>) -> bool {
-        let was_sent = self.draft.as_ref().is_some_and(|draft| draft.sent.is_some());
         match self.status {
             Status::Done | Status::Rejected => rev.is_some() && rev != self.rev.as_deref(),
-            _ => !was_sent && (self.status == Status::Open || self.verdict == Verdict::Stale),
+            _ => {
+                !self.was_sent() && (self.status == Status::Open || self.verdict == Verdict::Stale)
+            }
         }
     }
 }
@@ -66,11 +94,9 @@ impl Books {
 
     /// Takes back approvals whose text was edited, or whose finding has moved on.
     pub fn recheck_drafts(&mut self) {
-        for id in [Status::Open, Status::Review, Status::Approved, Status::Blocked, Status::Snoozed]
-            .into_iter()
-            .flat_map(|status| self.drafts(status))
-            .collect::<Vec<_>>()
-        {
+        let unsent =
+            [Status::Open, Status::Review, Status::Approved, Status::Blocked, Status::Snoozed];
+        for id in unsent.map(|status| self.drafts(status)).concat() {
             let draft = &self.entries[&id];
             let has_moved = draft
                 .about
@@ -107,14 +133,10 @@ impl Books {
 
     /// `Err` names the limit that holds the draft back today. An action that is gone is for the
     /// sender to report.
-    pub fn room_for(
-        &self,
-        id: &EntryId,
-        actions: &BTreeMap<String, Action>,
-        day: Date,
-    ) -> Result<(), String> {
-        let name = self.entries[id].draft.as_ref().map_or("", |draft| &draft.action);
-        match actions.get(name) {
+    pub fn room_for(&self, id: &EntryId, contract: &Contract) -> Result<(), String> {
+        let name = self.entries.get(id).map_or("", Entry::action_name);
+        let day = contract.zone.day(self.now);
+        match contract.actions.get(name) {
             Some(action) if self.sent_on(name, day) >= action.daily_max => {
                 Err(format!("daily_max = {} of `{name}` is used up", action.daily_max))
             }

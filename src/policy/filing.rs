@@ -1,6 +1,6 @@
 //! Turning what the sources list into entries: joining, ranking, muting, reopening and closing.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use super::books::Books;
 use crate::model::{
@@ -48,60 +48,59 @@ pub struct Candidate<'a> {
     haul: &'a Haul,
 }
 
+impl<'a> Candidate<'a> {
+    fn new(owner: &LoopName, listed: &Finding, haul: &'a Haul) -> Self {
+        let line = |text: &Option<String>| text.as_ref().map(|text| text::one_line(text, 2000));
+        let finding = Finding {
+            key: clean_key(&listed.key),
+            title: clean_title(&listed.title),
+            body: clean_body(&listed.body),
+            url: line(&listed.url),
+            rev: line(&listed.rev),
+            ..listed.clone()
+        };
+        let issue = finding.key.strip_prefix('#').and_then(|number| number.parse().ok());
+        Self {
+            id: EntryId::of(owner, Kind::Finding, &finding.key),
+            priority: listed.priority.unwrap_or(haul.priority),
+            joined: Vec::new(),
+            closes: Vec::from_iter(issue.filter(|_| haul.nature == Nature::Forge)),
+            finding,
+            haul,
+        }
+    }
+
+    fn take_in(&mut self, other: Self) {
+        let Finding { key, title, body, url, private, .. } = other.finding;
+        let heading = if title.contains(&key) { title } else { format!("{key}: {title}") };
+        let (own, link) = (&mut self.finding, url.unwrap_or_default());
+        own.body = clean_body(&format!("{}\n\nJoined by {heading} {link}\n{body}", own.body));
+        own.private = own.private.take().into_iter().chain(private).reduce(|a, b| a + "\n\n" + &b);
+        self.priority = self.priority + other.priority;
+        self.joined.push(key);
+        self.closes.extend(other.closes);
+    }
+}
+
 /// In the order listed. A key that comes twice counts once.
 pub fn candidates<'a>(owner: &LoopName, hauls: &'a [Haul]) -> Vec<Candidate<'a>> {
     let (mut all, mut seen) = (Vec::<Candidate>::new(), HashSet::new());
     for haul in hauls {
-        let earlier = all.len();
-        for listed in &haul.findings {
-            let (key, title, body) =
-                (clean_key(&listed.key), clean_title(&listed.title), clean_body(&listed.body));
+        let possible_hosts = if haul.join { all.len() } else { 0 };
+        let fresh = haul.findings.iter().map(|listed| Candidate::new(owner, listed, haul));
+        for candidate in fresh {
+            let Finding { key, title, body, .. } = &candidate.finding;
             if key.is_empty() || !seen.insert(key.clone()) {
                 continue;
             }
-            let priority = listed.priority.unwrap_or(haul.priority);
-            let closes = key
-                .strip_prefix('#')
-                .and_then(|number| number.parse().ok())
-                .filter(|_| haul.nature == Nature::Forge);
             let is_named = |host: &&mut Candidate| {
-                haul.join
-                    && [&key, &title, &body].iter().any(|text| text::names(text, &host.finding.key))
+                [key, title, body].iter().any(|text| text::names(text, &host.finding.key))
             };
-            if let Some(host) = all[..earlier]
-                .iter_mut()
-                .filter(is_named)
-                .rev()
-                .max_by_key(|host| host.finding.key.len())
-            {
-                let heading = if title.contains(&key) { title } else { format!("{key}: {title}") };
-                let link = listed.url.as_deref().unwrap_or_default();
-                host.finding.body = clean_body(&format!(
-                    "{}\n\nJoined by {heading} {link}\n{body}",
-                    host.finding.body
-                ));
-                host.finding.private = [host.finding.private.take(), listed.private.clone()]
-                    .into_iter()
-                    .flatten()
-                    .reduce(|a, b| format!("{a}\n\n{b}"));
-                host.priority = host.priority + priority;
-                host.joined.push(key);
-                host.closes.extend(closes);
-            } else {
-                let [url, rev] = [&listed.url, &listed.rev]
-                    .map(|text| text.as_ref().map(|text| text::one_line(text, 2000)));
-                let (id, finding) = (
-                    EntryId::of(owner, Kind::Finding, &key),
-                    Finding { key, title, body, url, rev, ..listed.clone() },
-                );
-                all.push(Candidate {
-                    id,
-                    finding,
-                    priority,
-                    joined: Vec::new(),
-                    closes: Vec::from_iter(closes),
-                    haul,
-                });
+            // The longest key is the most exact one; of equals, the first.
+            let named = all[..possible_hosts].iter_mut().filter(is_named).rev();
+            match named.max_by_key(|host| host.finding.key.len()) {
+                Some(host) => host.take_in(candidate),
+                None => all.push(candidate),
             }
         }
     }
@@ -135,11 +134,8 @@ impl Filing<'_> {
         let mut ranked: Vec<_> = self.candidates.iter().enumerate().collect();
         ranked.sort_by(|(_, a), (_, b)| a.priority.rank(b.priority));
         let (mut taken, mut fresh) = (HashMap::<&str, usize>::new(), Vec::new());
-        for (order, candidate) in ranked
-            .into_iter()
-            .filter(|(_, candidate)| !books.unreadable.contains(&candidate.id))
-            .collect::<Vec<_>>()
-        {
+        ranked.retain(|(_, candidate)| !books.unreadable.contains(&candidate.id));
+        for (order, candidate) in ranked {
             let known = books.entries.get(&candidate.id);
             let comeback = known.and_then(|entry| self.comeback(entry, candidate, books));
             if let Some(entry) =
@@ -284,12 +280,9 @@ impl Filing<'_> {
             books.turn(&id, Status::Done, &why);
             books.tally.closed += 1;
         }
-        let is_muted = |entry: &&Entry| {
-            entry.status.is_closed()
-                && entry.listed.as_ref().is_some_and(|listed| listed.complete && !listed.gone)
-        };
-        books.state.muted =
-            books.entries.values().filter(is_muted).map(Entry::id).collect::<BTreeSet<_>>();
+        let muted =
+            books.entries.values().filter(|it| it.status.is_closed() && it.is_still_listed());
+        books.state.muted = muted.map(Entry::id).collect();
     }
 }
 

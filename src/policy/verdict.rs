@@ -4,6 +4,9 @@ use std::collections::BTreeSet;
 
 use crate::model::{entry::clean_key, text};
 
+/// In a test's source.
+const SKIP_MARKS: [&str; 4] = ["skip", "xfail", "#[ignore", "xit("];
+/// In a runner's output.
 const SKIP_WORDS: [&str; 7] = ["ignored", "skip", "skipped", "xfail", "xfailed", "pending", "todo"];
 
 /// One run of one check.
@@ -139,37 +142,7 @@ impl Results {
                 .any(|line| SKIP_WORDS.iter().any(|word| text::names(line, word)));
         }
         // A quiet runner names only failures, so the diff has to tell.
-        let name = key
-            .split('[')
-            .next()
-            .unwrap_or(key)
-            .rsplit([':', '/', '.', '>'])
-            .next()
-            .unwrap_or(key)
-            .trim();
-        let holds = |file: &&TestFile| {
-            text::names(&file.old, name)
-                || text::names(&file.path, name)
-                || key.starts_with(&file.path)
-        };
-        let skips = |text: &str| {
-            SKIP_WORDS[1..5]
-                .iter()
-                .chain(&["#[ignore", "xit("])
-                .map(|word| text.to_lowercase().matches(word).count())
-                .sum::<usize>()
-        };
-        let has_moved = changed.iter().any(|file| {
-            !text::names(&file.old, name)
-                && file.new.as_ref().is_some_and(|new| text::names(new, name))
-        });
-        changed.iter().filter(holds).all(|file| match &file.new {
-            Some(new) => {
-                skips(new) <= skips(&file.old)
-                    && (text::names(new, name) || !text::names(&file.old, name) || has_moved)
-            }
-            None => has_moved,
-        })
+        is_kept_in(changed, key)
     }
 
     /// Results of the base with only the lane's tests: they must be red, for a reason that the lane
@@ -181,6 +154,27 @@ impl Results {
             _ => Err("it also passes without the fix, so no test proves the change; add one that fails on the base".to_owned()),
         }
     }
+}
+
+/// Whether the changed files still have the test, and skip no more than before.
+fn is_kept_in(changed: &[TestFile], key: &str) -> bool {
+    let without_parameters = key.split('[').next().unwrap_or(key);
+    let name = without_parameters.rsplit([':', '/', '.', '>']).next().unwrap_or(key).trim();
+    let has_it = |text: &str| text::names(text, name);
+    let skips = |source: &str| {
+        let source = source.to_lowercase();
+        SKIP_MARKS.iter().map(|mark| source.matches(mark).count()).sum::<usize>()
+    };
+    let held_it =
+        |file: &&TestFile| has_it(&file.old) || has_it(&file.path) || key.starts_with(&file.path);
+    let has_moved =
+        changed.iter().any(|file| !has_it(&file.old) && file.new.as_deref().is_some_and(has_it));
+    changed.iter().filter(held_it).all(|file| match &file.new {
+        Some(new) => {
+            skips(new) <= skips(&file.old) && (has_it(new) || !has_it(&file.old) || has_moved)
+        }
+        None => has_moved,
+    })
 }
 
 pub fn keys<'a>(names: impl IntoIterator<Item = &'a String>) -> BTreeSet<String> {

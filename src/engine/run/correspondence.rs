@@ -19,35 +19,50 @@ use crate::{
 };
 
 impl Run<'_> {
-    /// `heard` is all that was reported with it: a flag on the same entry sends a draft to a
-    /// person.
+    /// A draft is the one place where a customer's words may be committed, so only secrets are
+    /// taken out of its body.
     pub(super) fn draft_from(
         &self,
-        [action, tier]: [Option<String>; 2],
+        filing: &Filing,
+        action: Option<&str>,
+        tier: Option<&str>,
+    ) -> Entry {
+        let name = |name: &str| text::one_line(&self.scrub(name), 60);
+        let action = action.or(self.contract.actions.keys().next().map(String::as_str));
+        let mut entry = self.reported(self.this.name(), Kind::Draft, filing);
+        entry.body = clean_body(&self.secrets.redact(&filing.body));
+        entry.draft = Some(Draft {
+            action: action.map(name).unwrap_or_default(),
+            tier: tier.map(name),
+            ..Draft::default()
+        });
+        let secret = self.secrets.find(&filing.body);
+        entry.flags.extend(secret.map(|what| format!("it held {what}, which was taken out")));
+        entry
+    }
+
+    /// Why a draft that was written with this entry at hand must go to a person. `heard` is all that
+    /// was reported with it.
+    pub(super) fn doubts_about(
+        &self,
         at_hand: Option<&EntryId>,
         heard: &[(Option<EntryId>, Report)],
-    ) -> (Draft, Vec<String>) {
-        let action = action.or_else(|| self.contract.actions.keys().next().cloned());
-        let [action, tier] =
-            [action, tier].map(|name| name.map(|name| text::one_line(&self.scrub(&name), 60)));
-        let doubt = |(about, report): &(Option<EntryId>, Report)| match report {
+    ) -> Vec<String> {
+        let raised = |(about, report): &(Option<EntryId>, Report)| match report {
             Report::Flag { text } | Report::Blocked { text } if about.as_ref() == at_hand => {
                 Some(flag::raised_by("agent", &self.scrub(text)))
             }
             _ => None,
         };
-        let draft = Draft {
-            action: action.unwrap_or_default(),
-            tier,
-            about_key: None,
-            approval: None,
-            approved_by_person: false,
-            sent: None,
-        };
+        let mut doubts: Vec<_> = heard.iter().filter_map(raised).collect();
         // Its finding is worked on again, and a second draft may have another key.
-        let is_cut_short = at_hand.is_some_and(|id| self.cut_short.contains(id));
-        let cut_short = is_cut_short.then(|| "the agent that wrote it did not finish".to_owned());
-        (draft, heard.iter().filter_map(doubt).chain(cut_short).collect())
+        if at_hand.is_some_and(|id| self.cut_short.contains(id)) {
+            doubts.push("the agent that wrote it did not finish".to_owned());
+        }
+        if self.request.is_local {
+            doubts.push("a trial with --local wrote it".to_owned());
+        }
+        doubts
     }
 
     pub(super) fn count_signal(
@@ -59,63 +74,39 @@ impl Run<'_> {
     ) -> Result<()> {
         let books = &mut ledger.books;
         let slug = signal::slug(&self.scrub(filing.key()));
-        let known = txn.read(&signal::path(&slug))?.map(|text| Signal::parse(&slug, &text));
-        let fresh = || {
-            Ok(Signal::new(
-                slug.clone(),
-                &self.scrub(filing.title()),
-                &self.scrub(&filing.body),
-                books.now,
-            ))
-        };
-        match known.unwrap_or_else(fresh) {
-            Ok(mut signal) => {
-                let finding = about.map(|id| txn.entry(id)).transpose()?.flatten();
-                signal.repeat(
-                    &format!(
-                        "{}: {}",
-                        books.name,
-                        finding.map_or_else(|| self.id.to_string(), |finding| finding.key)
-                    ),
-                    books.now,
-                );
-                books.notes.push(format!(
-                    "signal {slug}, seen {}",
-                    text::count(signal.count as usize, "time")
-                ));
-                txn.write(signal::path(&slug), signal.render());
+        let mut signal = match txn.read(&signal::path(&slug))?.map(|it| Signal::parse(&slug, &it)) {
+            Some(Ok(known)) => known,
+            Some(Err(flaw)) => {
+                books.notes.push(format!("signal {slug} is not counted: {flaw}"));
+                return Ok(());
             }
-            Err(flaw) => books.notes.push(format!("signal {slug} is not counted: {flaw}")),
-        }
+            None => {
+                let [title, body] = [filing.title(), &filing.body].map(|text| self.scrub(text));
+                Signal::new(slug.clone(), &title, &body, books.now)
+            }
+        };
+        let finding = about.map(|id| txn.entry(id)).transpose()?.flatten();
+        let occasion = finding.map_or_else(|| self.id.to_string(), |finding| finding.key);
+        signal.repeat(&format!("{}: {occasion}", books.name), books.now);
+        let times = text::count(signal.count as usize, "time");
+        books.notes.push(format!("signal {slug}, seen {times}"));
+        txn.write(signal::path(&slug), signal.render());
         Ok(())
     }
 
-    /// A draft is the one place where a customer's words may be committed, so only secrets are
-    /// taken out.
+    /// It answers the finding with its key, or else the one at hand.
     pub(super) fn file_draft(
         &self,
         txn: &Txn,
         ledger: &mut Ledger,
-        filing: &Filing,
-        (draft, doubts): (Draft, Vec<String>),
-        at_hand: Option<EntryId>,
+        mut entry: Entry,
+        at_hand: Option<&EntryId>,
     ) -> Result<()> {
-        let mut entry = self.reported(self.this.name(), Kind::Draft, filing);
-        entry.body = clean_body(&self.secrets.redact(&filing.body));
-        entry.flags.extend(
-            self.secrets
-                .find(&filing.body)
-                .map(|what| format!("it held {what}, which was taken out")),
-        );
-        entry.flags.extend(doubts);
-        entry
-            .flags
-            .extend(self.request.is_local.then(|| "a trial with --local wrote it".to_owned()));
         let same_key = EntryId::of(&entry.owner, Kind::Finding, &entry.key);
-        ledger.fetch(txn, [entry.id(), same_key.clone()].into_iter().chain(at_hand.clone()))?;
+        ledger.fetch(txn, [entry.id(), same_key.clone()].into_iter().chain(at_hand.cloned()))?;
         let books = &mut ledger.books;
         let finding =
-            [Some(same_key), at_hand].into_iter().flatten().find_map(|id| books.entries.get(&id));
+            [Some(&same_key), at_hand].into_iter().flatten().find_map(|id| books.entries.get(id));
         // Another machine may have filed a newer revision than the one that was answered.
         let answered =
             |finding: &Entry| self.revisions.get(&finding.id()).unwrap_or(&finding.rev).clone();
@@ -125,8 +116,9 @@ impl Run<'_> {
                 && finding.history.notes().last().is_some_and(|note| note.voice == Voice::Person)
         });
         entry.flags.extend(is_set_aside.then(|| "a person set its finding aside".to_owned()));
-        entry.draft =
-            Some(Draft { about_key: finding.map(|finding| finding.key.clone()), ..draft });
+        if let Some(draft) = &mut entry.draft {
+            draft.about_key = finding.map(|finding| finding.key.clone());
+        }
         let known = books.entries.get(&entry.id());
         if known.is_some_and(|known| !known.gives_way_to(entry.rev.as_deref()))
             || books.unreadable.contains(&entry.id())
@@ -151,7 +143,13 @@ impl Run<'_> {
         when: &str,
         at_hand: Option<&EntryId>,
     ) -> Result<()> {
-        let Ok(when) = self.contract.zone.moment(when, ledger.books.now) else { return Ok(()) };
+        let when = match self.contract.zone.moment(when, ledger.books.now) {
+            Ok(when) => when,
+            Err(cause) => {
+                ledger.books.notes.push(format!("a follow-up is not set: {}", self.scrub(&cause)));
+                return Ok(());
+            }
+        };
         let key = self.scrub(key);
         let fresh = Entry::new(
             self.this.name(),

@@ -13,6 +13,7 @@ use crate::{
     git::{journal::Txn, remove_path, replace_file},
     model::{
         action::Action,
+        contract::Judge,
         entry::{Entry, Status, Verdict},
         ids::{EntryId, digest},
         log::{Outcome, Role},
@@ -22,14 +23,13 @@ use crate::{
     policy::books::Books,
 };
 
-impl Run<'_> {
+impl<'a> Run<'a> {
     /// Whether drafts wait to be vetted or sent. Those that `daily_max` holds back are noted.
     pub(super) fn has_mail(&mut self, books: &Books) -> bool {
-        let day = self.contract.zone.day(books.now);
         let rooms: Vec<_> = books
             .drafts(Status::Approved)
             .iter()
-            .map(|id| books.room_for(id, &self.contract.actions, day))
+            .map(|id| books.room_for(id, self.contract))
             .collect();
         let has_mail = rooms.contains(&Ok(())) || !books.drafts(Status::Open).is_empty();
         if let Some(Err(limit)) = rooms.into_iter().find(Result::is_err).filter(|_| !has_mail) {
@@ -77,8 +77,8 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn action_of(&self, draft: &Entry) -> Result<&Action, String> {
-        let name = draft.draft.as_ref().map_or("", |draft| &draft.action);
+    fn action_of(&self, draft: &Entry) -> Result<&'a Action, String> {
+        let name = draft.action_name();
         self.contract
             .actions
             .get(name)
@@ -87,52 +87,27 @@ impl Run<'_> {
 
     fn vet(&mut self, draft: &Entry) -> Result<(Status, Verdict, String)> {
         let action = match self.action_of(draft) {
-            Ok(action) => action.clone(),
+            Ok(action) => action,
             Err(why) => return Ok((Status::Blocked, Verdict::Unverified, why)),
         };
-        if let Some(objection) = self.check_draft(&action, draft)? {
+        if let Some(objection) = self.check_draft(action, draft)? {
             return Ok((Status::Blocked, Verdict::Failed, objection));
         }
-        let mut doubts = draft.flags.clone();
-        let verdict = match self.ask_verifier_about(draft)? {
-            Some((Some(Ruling::Pass), _)) => Verdict::Passed,
-            Some((ruling, why)) => {
-                doubts.push(if ruling.is_some() {
-                    format!("the verifier objects: {why}")
-                } else {
-                    "the verifier gave no verdict".to_owned()
-                });
-                if ruling.is_some() { Verdict::Failed } else { Verdict::Unverified }
-            }
-            None if action.check.is_some() => Verdict::Passed,
-            None => Verdict::Unverified,
+        let (verdict, doubt) = match &self.contract.verifier {
+            Some(judge) => self.ask_verifier_about(judge, draft)?,
+            None if action.check.is_some() => (Verdict::Passed, None),
+            None => (Verdict::Unverified, None),
         };
-        let (tier, was_sent) = draft
-            .draft
-            .as_ref()
-            .map_or((None, false), |draft| (draft.tier.as_deref(), draft.sent.is_some()));
-        doubts.extend(was_sent.then(|| "it was sent before".to_owned()));
-        Ok(match tier {
-            _ if !doubts.is_empty() => (Status::Review, verdict, doubts.join("; ")),
-            Some(tier)
-                if verdict == Verdict::Passed && action.auto.iter().any(|auto| auto == tier) =>
-            {
-                (Status::Approved, verdict, format!("tier `{tier}` goes out unattended"))
-            }
-            Some(tier) => {
-                (Status::Review, verdict, format!("tier `{tier}` needs a person's approval"))
-            }
-            None => (
-                Status::Review,
-                verdict,
-                "it has no tier, so it needs a person's approval".to_owned(),
-            ),
-        })
+        let (status, why) = draft.route(action, verdict, doubt);
+        Ok((status, verdict, why))
     }
 
-    /// `None` with no verifier.
-    fn ask_verifier_about(&mut self, draft: &Entry) -> Result<Option<(Option<Ruling>, String)>> {
-        let Some(judge) = &self.contract.verifier else { return Ok(None) };
+    /// Returns the verdict, and what keeps it from being a pass.
+    fn ask_verifier_about(
+        &mut self,
+        judge: &Judge,
+        draft: &Entry,
+    ) -> Result<(Verdict, Option<String>)> {
         self.enter(format!("verifier on draft {}", draft.label()));
         let (view, instructions) = (self.project.journal.view()?, self.instructions(judge)?);
         let finding = draft.about.as_ref().map(|id| view.entry(id)).transpose()?.flatten();
@@ -146,11 +121,13 @@ impl Run<'_> {
         if let Some(halt) = answer.halt {
             return Err(halt.into());
         }
-        let verdict = answer.reports.verdict(&draft.key);
-        Ok(Some((
-            verdict.map(|(ruling, _)| ruling),
-            verdict.map(|(_, why)| self.scrub(why)).unwrap_or_default(),
-        )))
+        Ok(match answer.reports.verdict(&draft.key) {
+            Some((Ruling::Pass, _)) => (Verdict::Passed, None),
+            Some((Ruling::Fail, why)) => {
+                (Verdict::Failed, Some(format!("the verifier objects: {}", self.scrub(why))))
+            }
+            None => (Verdict::Unverified, Some("the verifier gave no verdict".to_owned())),
+        })
     }
 
     /// The action's own commands are the trunk's code, and they alone get its variables.
@@ -189,36 +166,36 @@ impl Run<'_> {
         result
     }
 
+    /// Returns whether it went out.
     fn send(&mut self, draft: &Entry) -> Result<bool> {
         self.check_time()?;
         let id = draft.id();
-        if let Err(limit) = self.books_now()?.room_for(
-            &id,
-            &self.contract.actions,
-            self.contract.zone.day(self.project.repo.clock.now()),
-        ) {
+        let books = self.books_now()?;
+        // A person may have decided otherwise while earlier drafts went out.
+        if books.entries.get(&id).is_none_or(|now| now.status != Status::Approved) {
+            return Ok(false);
+        }
+        if let Err(limit) = books.room_for(&id, self.contract) {
             if !self.results.iter().any(|result| result.1 == limit) {
                 self.results.push(Halt(Outcome::Held, limit));
             }
             return Ok(false);
         }
         let receipt = self.receipt(draft);
-        if receipt.exists() && draft.draft.as_ref().is_some_and(|draft| draft.sent.is_none()) {
+        if receipt.exists() && !draft.was_sent() {
             let why = "this machine has sent it, and an older copy of its entry was restored; approve it to send it again";
             self.settle_draft(&id, Outcome::Blocked, why)?;
             return remove_path(&receipt).map(|()| false);
         }
         // The check has the last word, also over a person: the text or the world may have changed.
-        let action = self.action_of(draft).cloned();
-        let objection = match &action {
-            Ok(action) => self.check_draft(action, draft)?,
-            Err(why) => Some(why.clone()),
+        let action = match self.action_of(draft) {
+            Ok(action) => action,
+            Err(why) => return self.settle_draft(&id, Outcome::Blocked, &why).map(|()| false),
         };
-        let (Ok(action), None) = (action, &objection) else {
-            return self
-                .settle_draft(&id, Outcome::Blocked, &objection.unwrap_or_default())
-                .map(|()| false);
-        };
+        if let Some(objection) = self.check_draft(action, draft)? {
+            return self.settle_draft(&id, Outcome::Blocked, &objection).map(|()| false);
+        }
+        // A checkout that fails now leaves the draft approved; later it would be in doubt.
         self.bench(Role::Discover, self.project.trunk.tip)?;
         let project = self.project;
         if !project.agree(|txn| self.begin_sending(txn, draft))? {
@@ -226,24 +203,20 @@ impl Run<'_> {
         }
         replace_file(&receipt, "")?;
         self.enter(format!("send {}", draft.label()));
-        let (outcome, why) = match self.act(&action.run, &action, draft) {
-            Ok(output) if output.ending.is_success() => (Outcome::Ok, "sent".to_owned()),
-            Ok(output) => (
-                Outcome::Failed,
-                format!(
-                    "{}; it may have gone out, so it is not sent again unasked",
-                    self.complaint("its action", &output)
-                ),
-            ),
-            Err(error) => (
-                Outcome::Failed,
-                format!(
-                    "its action broke off, and it may have gone out: {}",
-                    self.scrub(&format!("{error:#}"))
-                ),
-            ),
+        let failure = match self.act(&action.run, action, draft) {
+            Ok(output) if output.ending.is_success() => {
+                return self.settle_draft(&id, Outcome::Ok, "sent").map(|()| true);
+            }
+            Ok(output) => {
+                let complaint = self.complaint("its action", &output);
+                format!("{complaint}; it may have gone out, so it is not sent again unasked")
+            }
+            Err(error) => {
+                let cause = self.scrub(&format!("{error:#}"));
+                format!("its action broke off, and it may have gone out: {cause}")
+            }
         };
-        self.settle_draft(&id, outcome, &why).map(|()| outcome == Outcome::Ok)
+        self.settle_draft(&id, Outcome::Failed, &failure).map(|()| false)
     }
 
     /// Notes a send where restoring old files of the journal cannot undo it.
@@ -268,31 +241,21 @@ impl Run<'_> {
         if may_go {
             ledger.books.begin_sending(&id, self.contract.zone.day(txn.now()));
         }
-        self.commit(
-            txn,
-            &mut ledger,
-            &format!("{} {}", if may_go { "sending" } else { "not sending" }, draft.label()),
-            None,
-        )
-        .map(|()| may_go)
+        let subject =
+            format!("{} {}", if may_go { "sending" } else { "not sending" }, draft.label());
+        self.commit(txn, &mut ledger, &subject, None).map(|()| may_go)
     }
 
     fn settle_draft(&mut self, id: &EntryId, outcome: Outcome, why: &str) -> Result<()> {
         self.update(|run, txn, mut ledger, _| {
             ledger.fetch(txn, [id.clone()])?;
-            ledger.books.entries.entry(id.clone()).and_modify(|draft| {
-                if outcome != Outcome::Ok {
-                    draft.unseal_draft();
-                }
-            });
-            ledger.books.turn(
-                id,
-                if outcome == Outcome::Ok { Status::Done } else { Status::Blocked },
-                why,
-            );
-            run.results.extend(
-                (outcome != Outcome::Ok).then(|| Halt(outcome, format!("draft {id}: {why}"))),
-            );
+            if outcome == Outcome::Ok {
+                ledger.books.turn(id, Status::Done, why);
+            } else {
+                ledger.books.entries.entry(id.clone()).and_modify(Entry::unseal_draft);
+                ledger.books.turn(id, Status::Blocked, why);
+                run.results.push(Halt(outcome, format!("draft {id}: {why}")));
+            }
             run.commit(txn, &mut ledger, &format!("draft {id}: {why}"), None)
         })
     }

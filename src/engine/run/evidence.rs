@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt::Write,
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use anyhow::Result;
@@ -54,14 +54,60 @@ pub struct Dossier {
     /// Each check's results on commits without the fix. A check may read the entry, so no two
     /// entries share them.
     pub before: BTreeMap<(usize, ObjectId), Results>,
-    files: BTreeMap<String, PathBuf>,
+    files: BTreeMap<String, (Maker, PathBuf)>,
     has_left_files_out: bool,
     /// No agent ran, so the files that agents left for this commit still stand.
     keeps_agents_files: bool,
 }
 
+/// Who left a file. Checks are counted from zero.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Maker {
+    Check(usize),
+    CheckWithoutFix(usize),
+    Executor,
+    Verifier,
+}
+
+impl Maker {
+    /// Keeps the files of one from replacing another's.
+    fn prefix(self) -> String {
+        match self {
+            Self::Check(0) => String::new(),
+            Self::Check(number) => format!("check{}-", number + 1),
+            Self::CheckWithoutFix(number) => format!("before-{}", Self::Check(number).prefix()),
+            Self::Executor => "agent-".to_owned(),
+            Self::Verifier => "verifier-".to_owned(),
+        }
+    }
+
+    /// The name under which a file is kept. `path` is its place in the evidence folder.
+    fn name_for(self, path: &str) -> String {
+        const MOST_NAME_BYTES: usize = 120;
+        let name = plain_name(path);
+        let start = name.ceil_char_boundary(name.len().saturating_sub(MOST_NAME_BYTES));
+        let name = name[start..].trim_start_matches(['-', '.']);
+        let is_reserved = name == paths::CHECK_REPORT || name.is_empty() || is_an_agent_s(name);
+        if self == Self::Check(0) && is_reserved {
+            format!("check-{name}")
+        } else {
+            self.prefix() + name
+        }
+    }
+}
+
+/// The journal has only a file's name to tell by.
 fn is_an_agent_s(name: &str) -> bool {
-    name.starts_with("agent-") || name.starts_with("verifier-")
+    [Maker::Executor, Maker::Verifier].iter().any(|agent| name.starts_with(&agent.prefix()))
+}
+
+fn plain_name(name: &str) -> String {
+    name.replace(|c: char| !c.is_alphanumeric() && !"._".contains(c), "-")
+}
+
+fn is_video(name: &str) -> bool {
+    let extension = name.rsplit('.').next().unwrap_or_default();
+    VIDEOS.iter().any(|video| extension.eq_ignore_ascii_case(video))
 }
 
 impl Dossier {
@@ -69,7 +115,8 @@ impl Dossier {
     pub fn begin(&mut self, commit: CommitId) {
         (self.commit, self.verdict) = (Some(commit), Verdict::Unverified);
         self.trials.clear();
-        self.files.retain(|name, _| name.starts_with("agent-") || name.starts_with("before-"));
+        self.files
+            .retain(|_, (maker, _)| matches!(maker, Maker::Executor | Maker::CheckWithoutFix(_)));
     }
 
     /// The whole verdict on a proposal. `Err` says why its contract is not valid.
@@ -110,7 +157,7 @@ impl Dossier {
     }
 
     /// Notes the files in a desk's evidence folder. Links are not followed.
-    pub fn gather(&mut self, desk: &Desk, prefix: &str) {
+    pub fn gather(&mut self, desk: &Desk, maker: Maker) {
         let (mut pending, mut room) = (vec![(desk.evidence(), String::new())], MOST_FILES);
         while let Some((path, name)) = pending.pop() {
             let Ok(found) = path.symlink_metadata() else { continue };
@@ -125,17 +172,7 @@ impl Dossier {
                 self.has_left_files_out = true;
             } else if found.is_file() {
                 room -= 1;
-                let name = name.replace(|c: char| !c.is_alphanumeric() && !"._".contains(c), "-");
-                let name = name[name.ceil_char_boundary(name.len().saturating_sub(120))..]
-                    .trim_start_matches(['-', '.']);
-                let name = if prefix.is_empty()
-                    && (name == paths::CHECK_REPORT || name.is_empty() || is_an_agent_s(name))
-                {
-                    format!("check-{name}")
-                } else {
-                    format!("{prefix}{name}")
-                };
-                self.files.insert(name, path);
+                self.files.insert(maker.name_for(&name), (maker, path));
             }
         }
     }
@@ -178,7 +215,7 @@ impl Dossier {
                     let _ = write!(
                         report,
                         "\n{title}{}",
-                        text::indent(&useful_part(output, &self.key, has_failed, lines), "    ")
+                        markdown::code_block(&useful_part(output, &self.key, has_failed, lines))
                     );
                 }
             }
@@ -223,55 +260,69 @@ impl Run<'_> {
             // modified.
             txn.write(format!("{folder}/.gitattributes"), "* !filter\n");
         }
-        let (mut room, mut seen) = (MOST_BYTES_IN_GIT, BTreeSet::new());
+        let mut seen = BTreeSet::new();
         entry.flags = work.flags.iter().filter(|flag| seen.insert(*flag)).cloned().collect();
-        if dossier.has_left_files_out {
-            entry.flags.push(format!(
-                "some evidence was left out: a command may leave {MOST_FILES} files"
-            ));
-        }
-        // The checks' own files have the first claim on the room in git.
-        let mut left: Vec<_> = dossier.files.iter().collect();
-        left.sort_by_key(|(name, _)| (is_an_agent_s(name), name.starts_with("before-")));
-        for (name, path) in left {
-            let name = self
-                .secrets
-                .redact(name)
-                .replace(|c: char| !c.is_alphanumeric() && !"._".contains(c), "-");
-            if path.symlink_metadata().is_ok_and(|file| file.len() > MOST_FILE_BYTES) {
-                entry.flags.push(format!("the evidence {name} was left out: it is over 200 MiB"));
-                continue;
-            }
-            let Some(content) = read_untrusted(path, MOST_FILE_BYTES) else { continue };
-            let content = match String::from_utf8(content) {
-                Ok(text) => self.scrub(&text).into_bytes(),
-                Err(binary) => binary.into_bytes(),
-            };
-            if let Some(what) = self.secrets.find(&String::from_utf8_lossy(&content)) {
-                entry.flags.push(format!("the evidence {name} was left out: it holds {what}"));
-                continue;
-            }
-            let is_video = name
-                .rsplit('.')
-                .next()
-                .is_some_and(|extension| VIDEOS.contains(&extension.to_lowercase().as_str()));
-            let in_journal = !is_video && content.len() <= MOST_FILE_BYTES_IN_GIT.min(room);
-            replace_file(&local.join(&name), &content)?;
-            files.push(Artifact {
-                name: name.clone(),
-                bytes: content.len() as u64,
-                in_journal,
-                url: None,
-            });
-            if in_journal {
-                room -= content.len();
-                txn.write(format!("{folder}/{name}"), content);
-            }
-        }
+        files.extend(self.keep_files(txn, entry, dossier)?);
         files.sort_by_key(|file| is_an_agent_s(&file.name));
         entry.verdict = dossier.verdict;
         let checks = dossier.trials.iter().map(|trial| trial.record.clone()).collect();
         entry.evidence = Some(Evidence { commit, contract: self.this.version(), checks, files });
         Ok(())
+    }
+
+    /// Stores the files that were gathered, and flags the entry for each that is left out.
+    fn keep_files(
+        &self,
+        txn: &mut Txn,
+        entry: &mut Entry,
+        dossier: &Dossier,
+    ) -> Result<Vec<Artifact>> {
+        let id = entry.id();
+        if dossier.has_left_files_out {
+            let flag =
+                format!("some evidence was left out: a command may leave {MOST_FILES} files");
+            entry.flags.push(flag);
+        }
+        // The checks' own files have the first claim on the room in git.
+        let mut left: Vec<_> = dossier.files.iter().collect();
+        left.sort_by_key(|(name, (maker, _))| {
+            (is_an_agent_s(name), matches!(maker, Maker::CheckWithoutFix(_)))
+        });
+        let (mut files, mut room) = (Vec::new(), MOST_BYTES_IN_GIT);
+        for (name, (_, path)) in left {
+            let name = plain_name(&self.secrets.redact(name));
+            let content = match self.fit_to_keep(path) {
+                Ok(content) => content,
+                Err(why) => {
+                    entry.flags.push(format!("the evidence {name} was left out: {why}"));
+                    continue;
+                }
+            };
+            let bytes = content.len();
+            let in_journal = !is_video(&name) && bytes <= MOST_FILE_BYTES_IN_GIT.min(room);
+            replace_file(&self.project.home.evidence(&id).join(&name), &content)?;
+            if in_journal {
+                room -= bytes;
+                txn.write(format!("{}/{name}", paths::evidence(&id)), content);
+            }
+            files.push(Artifact { name, bytes: bytes as u64, in_journal, url: None });
+        }
+        Ok(files)
+    }
+
+    /// The file's content as it may be stored, or why it may not.
+    fn fit_to_keep(&self, path: &Path) -> Result<Vec<u8>, String> {
+        if path.symlink_metadata().is_ok_and(|file| file.len() > MOST_FILE_BYTES) {
+            return Err(format!("it is over {} MiB", MOST_FILE_BYTES >> 20));
+        }
+        let content = read_untrusted(path, MOST_FILE_BYTES).ok_or("it cannot be read")?;
+        let content = match String::from_utf8(content) {
+            Ok(text) => self.scrub(&text).into_bytes(),
+            Err(binary) => binary.into_bytes(),
+        };
+        match self.secrets.find(&String::from_utf8_lossy(&content)) {
+            Some(what) => Err(format!("it holds {what}")),
+            None => Ok(content),
+        }
     }
 }

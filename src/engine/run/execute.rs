@@ -4,7 +4,12 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 
-use super::{Halt, Run, call::Answer, evidence::Dossier, inspect::Inspection};
+use super::{
+    Halt, Run,
+    call::Answer,
+    evidence::{Dossier, Maker},
+    inspect::Inspection,
+};
 use crate::{
     agent::prompt::{Briefing, LOG_LINES},
     git::{journal::Txn, worktree::Worktree},
@@ -158,7 +163,7 @@ impl Run<'_> {
                 work.entry.summary = Some(answer.summary.clone())
                     .filter(|summary| !summary.is_empty() && answer.halt.is_none())
                     .or(work.entry.summary.take());
-                work.dossier.gather(&answer.desk, "agent-");
+                work.dossier.gather(&answer.desk, Maker::Executor);
             }
             // The work is saved whatever ended the call.
             let (tree, inspection) = self.save(&lane, work)?;

@@ -6,7 +6,7 @@ use anyhow::Result;
 use gix::ObjectId;
 
 use crate::{
-    git::Repo,
+    git::{Repo, diff::FileDiff},
     model::contract::{Contract, Scope},
     policy::{
         fence::{self, Change, ChangeKind, Judgement, Rules},
@@ -24,6 +24,15 @@ pub struct Inspection {
     pub tests: Vec<TestFile>,
 }
 
+/// One that the trunk has already, such as a test's dummy on a line that moved, is not the lane's
+/// doing.
+fn added_secret(secrets: &Secrets, diff: &FileDiff) -> Option<String> {
+    let found =
+        secrets.find(&if diff.is_binary { diff.new.clone() } else { diff.added.concat() })?;
+    let is_new = |line: &String| secrets.find(line).is_some() && !diff.old.contains(line.trim());
+    (secrets.find(&diff.old).is_none() || diff.added.iter().any(is_new)).then_some(found)
+}
+
 /// `base` and `work` are trees.
 pub fn inspect(
     repo: &Repo,
@@ -36,22 +45,9 @@ pub fn inspect(
     let commands: Vec<_> = contract.checks.iter().map(|check| check.run.as_str()).collect();
     for delta in repo.deltas(base, work)? {
         let diff = repo.file_diff(&delta)?;
-        let added = if diff.is_binary { diff.new.clone() } else { diff.added.concat() };
-        // One that the trunk has already, such as a test's dummy on a line that moved, is not the
-        // lane's doing.
-        let is_new = || {
-            secrets.find(&diff.old).is_none()
-                || diff
-                    .added
-                    .iter()
-                    .any(|line| secrets.find(line).is_some() && !diff.old.contains(line.trim()))
-        };
-        if let Some(what) =
-            secrets.find(&added).filter(|_| is_new()).or_else(|| secrets.find(&delta.path))
-        {
-            inspection
-                .secret
-                .get_or_insert_with(|| format!("{} holds {what}", secrets.redact(&delta.path)));
+        if let Some(what) = added_secret(secrets, &diff).or_else(|| secrets.find(&delta.path)) {
+            let place = secrets.redact(&delta.path);
+            inspection.secret.get_or_insert_with(|| format!("{place} holds {what}"));
         }
         let touches_tests = delta.old.is_some()
             && !diff.is_binary

@@ -12,6 +12,7 @@ use crate::{
     engine::{
         evolve::{Assessment, Study},
         ledger::Ledger,
+        settle::settle_all,
     },
     git::trees::Item,
     model::{
@@ -41,7 +42,7 @@ pub struct Evolution {
 impl Run<'_> {
     pub(super) fn evolve(&mut self, evolution: Evolution) -> Result<RunReport> {
         let (project, name) = (self.project, self.this.name());
-        crate::engine::settle::settle_all(project)?;
+        settle_all(project)?;
         self.enter("diagnose".to_owned());
         let study =
             Study::of(project, &project.repo, &project.journal.view()?, self.this, evolution.runs)?;
@@ -177,11 +178,7 @@ impl Run<'_> {
             Some(trunk.tip),
             repo.write_commit(tree, Some(trunk.tip), Voice::Loops, &message.to_string())?,
         )?;
-        repo.set_ref(
-            &format!("refs/heads/{}", paths::lane_branch(name, &entry.id())),
-            Some(tip),
-            "commit: by loops",
-        )?;
+        repo.set_ref(&branch_ref(entry), Some(tip), "commit: by loops")?;
         entry.lane = Some(Lane { base: CommitId(trunk.tip), tip: Some(CommitId(tip)) });
         entry.summary = Some(study.reasons.join("; "));
         Ok(())
@@ -261,44 +258,41 @@ impl Run<'_> {
     /// A proposal becomes an entry only if there is something to look at.
     fn file_proposal(&mut self, mut work: Work) -> Result<()> {
         let (project, id) = (self.project, work.entry.id());
-        let lane = project.worktree_of(&id);
-        let is_known = project.journal.view()?.entry(&id)?.is_some();
         let is_void = match &work.end {
             End::Offered => false,
             End::NothingToChange => true,
             End::Halted(_) => !self.has_work(&work.entry),
         };
         if is_void {
-            lane.map(|lane| lane.destroy()).transpose()?;
-            project.repo.set_ref(
-                &format!("refs/heads/{}", paths::lane_branch(self.this.name(), &id)),
-                None,
-                "",
-            )?;
+            project.worktree_of(&id).map(|lane| lane.destroy()).transpose()?;
+            project.repo.set_ref(&branch_ref(&work.entry), None, "")?;
         }
-        match &mut work.end {
-            End::Halted(halt) if is_void && !is_known => self.results.push(halt.clone()),
-            _ if is_void && !is_known => {
-                let account =
-                    work.entry.summary.map(|summary| format!(": {summary}")).unwrap_or_default();
-                self.results.push(Halt(Outcome::Ok, format!("evolve proposes no change{account}")));
-            }
-            end => {
-                // Nothing resumes a proposal unasked.
-                if let End::Halted(Halt(outcome, _)) = end {
-                    *outcome = Outcome::Blocked;
-                }
-                return self.update(|run, txn, mut ledger, _| {
-                    let entry =
-                        ledger.books.entries.entry(id).or_insert_with(|| work.entry.clone());
-                    (entry.body, entry.rev) = (work.entry.body.clone(), work.entry.rev.clone());
-                    let Halt(outcome, account) = run.apply_work(txn, &mut ledger, work)?;
-                    run.commit(txn, &mut ledger, &format!("proposal {account}"), None)?;
-                    run.results.push(Halt(outcome, format!("proposal {account}")));
-                    Ok(())
-                });
-            }
+        if is_void && project.journal.view()?.entry(&id)?.is_none() {
+            let account = work.entry.summary.map(|it| format!(": {it}")).unwrap_or_default();
+            self.results.push(match work.end {
+                End::Halted(halt) => halt,
+                _ => Halt(Outcome::Ok, format!("evolve proposes no change{account}")),
+            });
+            return Ok(());
         }
-        Ok(())
+        // Nothing resumes a proposal unasked.
+        if let End::Halted(Halt(outcome, _)) = &mut work.end {
+            *outcome = Outcome::Blocked;
+        }
+        self.update(|run, txn, mut ledger, _| {
+            // One that a person has closed in the meantime stays closed.
+            ledger.fetch(txn, [id.clone()])?;
+            let entry = ledger.books.entries.entry(id).or_insert_with(|| work.entry.clone());
+            (entry.body, entry.rev) = (work.entry.body.clone(), work.entry.rev.clone());
+            let Halt(outcome, account) = run.apply_work(txn, &mut ledger, work)?;
+            let account = format!("proposal {account}");
+            run.commit(txn, &mut ledger, &account, None)?;
+            run.results.push(Halt(outcome, account));
+            Ok(())
+        })
     }
+}
+
+fn branch_ref(proposal: &Entry) -> String {
+    format!("refs/heads/{}", paths::lane_branch(&proposal.owner, &proposal.id()))
 }

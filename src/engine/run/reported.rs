@@ -7,13 +7,13 @@ use crate::{
     engine::ledger::Ledger,
     git::journal::Txn,
     model::{
-        entry::{Entry, Kind, Status, clean_key},
+        entry::{Entry, Kind, Status},
         history::{Incident, Voice},
         ids::{EntryId, LoopName},
         log::Outcome,
         report::{Filing, Report},
     },
-    policy::merge,
+    policy::{books::Books, merge},
 };
 
 pub const FINISHED_KEY: &str = "finished";
@@ -28,76 +28,43 @@ impl Run<'_> {
     ) -> Result<Vec<EntryId>> {
         let mut picks = Vec::new();
         let heard = std::mem::take(&mut self.reports);
-        for (about, report) in heard.iter().cloned() {
-            let own = self.this.name();
+        for (about, report) in &heard {
+            let about = about.as_ref();
             match report {
-                Report::Finding { filing, to: Some(other) } if other != *own => {
-                    self.hand_over(txn, ledger, &other, &filing)?;
+                Report::Finding { filing, to: Some(other) } if other != self.this.name() => {
+                    self.hand_over(txn, ledger, other, filing)?;
                 }
-                Report::Finding { filing, .. } => {
-                    Self::file_reported(txn, ledger, self.reported(own, Kind::Finding, &filing))?;
-                }
-                Report::Question(filing) => Self::file_reported(
-                    txn,
-                    ledger,
-                    Entry { about, ..self.reported(own, Kind::Question, &filing) },
-                )?,
+                Report::Finding { filing, .. } => self.file_finding(txn, ledger, filing)?,
+                Report::Question(filing) => self.file_question(txn, ledger, filing, about)?,
                 Report::Finished { text } => {
-                    let title = format!("Is {own} finished? Approve to pause it");
                     let filing = Filing {
                         key: Some(FINISHED_KEY.to_owned()),
-                        title: Some(title),
-                        body: text,
-                    };
-                    Self::file_reported(txn, ledger, self.reported(own, Kind::Question, &filing))?;
-                }
-                Report::Signal(filing) => {
-                    self.count_signal(txn, ledger, &filing, about.as_ref())?;
-                }
-                Report::Draft { filing, action, tier } => {
-                    let draft = self.draft_from([action, tier], about.as_ref(), &heard);
-                    self.file_draft(txn, ledger, &filing, draft, about)?;
-                }
-                Report::FollowUp { key, when } => {
-                    self.follow_up(txn, ledger, &key, &when, about.as_ref())?;
-                }
-                Report::Dismiss { key, reason } => {
-                    // What a person approved, or what has a lane, is not an agent's to drop.
-                    let id = ledger.books.named(&key).filter(|id| {
-                        ledger.books.entries[id].is_waiting()
-                            && ledger.books.entries[id].approved.is_none()
-                    });
-                    if let Some(id) = id {
-                        ledger.books.turn(
-                            &id,
-                            Status::Rejected,
-                            &Incident::Dismissal.note(&self.scrub(&reason)),
-                        );
-                        ledger.books.tally.muted += 1;
-                    }
-                }
-                Report::Pick { key, brief } => {
-                    match ledger.books.named(&key).and_then(|id| ledger.books.entries.get_mut(&id))
-                    {
-                        Some(entry) if entry.is_waiting() && !picks.contains(&entry.id()) => {
-                            let brief = brief
-                                .map(|brief| format!(": {}", self.scrub(&brief)))
-                                .unwrap_or_default();
-                            entry.history.add(
-                                ledger.books.now,
-                                Voice::Loops,
-                                &format!("picked{brief}"),
-                            );
-                            picks.push(entry.id());
-                        }
-                        Some(_) => {}
-                        None => ledger.books.notes.push(format!(
-                            "the agent picked `{}`, which is no open finding",
-                            self.scrub(&key)
+                        title: Some(format!(
+                            "Is {} finished? Approve to pause it",
+                            self.this.name()
                         )),
-                    }
+                        body: text.clone(),
+                    };
+                    self.file_question(txn, ledger, &filing, None)?;
                 }
-                _ => {}
+                Report::Signal(filing) => self.count_signal(txn, ledger, filing, about)?,
+                Report::Draft { filing, action, tier } => {
+                    let mut draft = self.draft_from(filing, action.as_deref(), tier.as_deref());
+                    draft.flags.extend(self.doubts_about(about, &heard));
+                    self.file_draft(txn, ledger, draft, about)?;
+                }
+                Report::FollowUp { key, when } => self.follow_up(txn, ledger, key, when, about)?,
+                Report::Dismiss { key, reason } => self.dismiss(&mut ledger.books, key, reason),
+                Report::Pick { key, brief } => {
+                    self.pick(&mut ledger.books, key, brief.as_deref(), &mut picks);
+                }
+                // These are answers to the stage that started the command.
+                Report::Summary { .. }
+                | Report::Cost { .. }
+                | Report::Metric { .. }
+                | Report::Flag { .. }
+                | Report::Blocked { .. }
+                | Report::Verdict { .. } => {}
             }
         }
         self.hear_memory(txn, ledger);
@@ -107,10 +74,47 @@ impl Run<'_> {
         Ok(picks)
     }
 
+    /// What a person approved, or what has a lane, is not an agent's to drop.
+    fn dismiss(&self, books: &mut Books, key: &str, reason: &str) {
+        let is_free = |entry: &Entry| entry.is_waiting() && entry.approved.is_none();
+        if let Some(id) = books.named(key).filter(|id| is_free(&books.entries[id])) {
+            books.turn(&id, Status::Rejected, &Incident::Dismissal.note(&self.scrub(reason)));
+            books.tally.muted += 1;
+        }
+    }
+
+    fn pick(&self, books: &mut Books, key: &str, brief: Option<&str>, picks: &mut Vec<EntryId>) {
+        let Some(entry) = books.named(key).and_then(|id| books.entries.get_mut(&id)) else {
+            let key = self.scrub(key);
+            return books.notes.push(format!("the agent picked `{key}`, which is no open finding"));
+        };
+        if entry.is_waiting() && !picks.contains(&entry.id()) {
+            let brief = brief.map(|brief| format!(": {}", self.scrub(brief))).unwrap_or_default();
+            entry.history.add(books.now, Voice::Loops, &format!("picked{brief}"));
+            picks.push(entry.id());
+        }
+    }
+
+    fn file_finding(&self, txn: &Txn, ledger: &mut Ledger, filing: &Filing) -> Result<()> {
+        let finding = self.reported(&ledger.books.name, Kind::Finding, filing);
+        Self::file_reported(txn, ledger, finding)
+    }
+
+    fn file_question(
+        &self,
+        txn: &Txn,
+        ledger: &mut Ledger,
+        filing: &Filing,
+        about: Option<&EntryId>,
+    ) -> Result<()> {
+        let question = self.reported(self.this.name(), Kind::Question, filing);
+        Self::file_reported(txn, ledger, Entry { about: about.cloned(), ..question })
+    }
+
     pub(super) fn reported(&self, owner: &LoopName, kind: Kind, filing: &Filing) -> Entry {
         let [key, title, body] =
             [filing.key(), filing.title(), &filing.body].map(|text| self.scrub(text));
-        Entry::new(owner, kind, &clean_key(&key), &title, &body, self.project.repo.clock.now())
+        Entry::new(owner, kind, &key, &title, &body, self.project.repo.clock.now())
     }
 
     /// A known key stays as it is, so a rejected one stays muted. A question that was answered may
@@ -144,18 +148,12 @@ impl Run<'_> {
         filing: &Filing,
     ) -> Result<()> {
         let Ok(receiver) = self.project.named(other) else {
-            ledger
-                .books
-                .notes
-                .push(format!("there is no working loop `{other}`, so its finding stays here"));
-            return Self::file_reported(
-                txn,
-                ledger,
-                self.reported(self.this.name(), Kind::Finding, filing),
-            );
+            let note = format!("there is no working loop `{other}`, so its finding stays here");
+            ledger.books.notes.push(note);
+            return self.file_finding(txn, ledger, filing);
         };
         let mut theirs = Ledger::open(self.project, txn, &receiver.contract)?;
-        Self::file_reported(txn, &mut theirs, self.reported(other, Kind::Finding, filing))?;
+        self.file_finding(txn, &mut theirs, filing)?;
         if theirs.books.tally.filed > 0 && receiver.contract.schedule.is_none() {
             theirs.books.state.wanted = Some(format!("{} handed it a finding", self.this.name()));
         }

@@ -6,8 +6,8 @@ use anyhow::Result;
 
 use super::{
     Halt, Run, RunReport,
-    evidence::VERIFIER,
-    execute::Work,
+    evidence::{Maker, VERIFIER},
+    execute::{Work, blocked},
     fuses::millis_since,
     plan::{SLOT, give_lanes},
 };
@@ -25,6 +25,13 @@ use crate::{
     policy::books::Books,
 };
 
+fn close_slots(books: &mut Books) {
+    let slots = books.waiting().into_iter().filter(|entry| entry.key.starts_with(SLOT));
+    for slot in slots.map(Entry::id).collect::<Vec<_>>() {
+        books.turn(&slot, Status::Done, "the orchestrator found nothing to do");
+    }
+}
+
 impl Run<'_> {
     pub(super) fn instructions(&self, judge: &Judge) -> Result<String> {
         let Some(path) = &judge.prompt else { return Ok(String::new()) };
@@ -39,7 +46,7 @@ impl Run<'_> {
 
     fn orchestrator_prompt(&self, txn: &Txn, judge: &Judge, books: &Books) -> Result<String> {
         let (instructions, room) =
-            (self.instructions(judge)?, self.limits.max_lanes.saturating_sub(books.lanes_in_use()));
+            (self.instructions(judge)?, books.free_lanes(self.limits.max_lanes));
         self.briefed(txn, |briefing| briefing.orchestrator(&instructions, &books.waiting(), room))
     }
 
@@ -75,7 +82,7 @@ impl Run<'_> {
         })
     }
 
-    /// Lets the orchestrator add, dismiss and pick. What a person approved goes first all the same.
+    /// Lets the orchestrator add, dismiss and pick.
     pub(super) fn orchestrate(&mut self) -> Result<()> {
         let Some(judge) = &self.contract.orchestrator else { return Ok(()) };
         self.enter("orchestrator".to_owned());
@@ -91,58 +98,41 @@ impl Run<'_> {
             return Err(halt.into());
         }
         if let Some(why) = answer.reports.blocked() {
-            return Err(
-                Halt(Outcome::Blocked, format!("the orchestrator needs a person: {why}")).into()
-            );
+            return Err(blocked(format!("the orchestrator needs a person: {}", self.scrub(why))));
         }
         if answer.reports.0.is_empty() && answer.summary.is_empty() {
-            return Err(Halt(
-                Outcome::Blocked,
-                "no report: the orchestrator picked nothing and gave no reason".to_owned(),
-            )
-            .into());
+            let why = "no report: the orchestrator picked nothing and gave no reason";
+            return Err(blocked(why.to_owned()));
         }
-        let summary = text::one_line(&answer.summary, 300);
-        let for_a_person = self.update(|run, txn, mut ledger, picked| {
+        let for_a_person = self.record_picks(&text::one_line(&answer.summary, 300))?;
+        if for_a_person.is_empty() {
+            return Ok(());
+        }
+        let lanes = self.open_lanes(&for_a_person);
+        self.facts.by_products += lanes.len();
+        self.update(|run, txn, mut ledger, _| {
+            give_lanes(&mut ledger.books, &lanes);
+            let subject = format!("{} opened", text::count(lanes.len(), "lane"));
+            run.commit(txn, &mut ledger, &subject, None)
+        })
+    }
+
+    /// Claims the picks for the executor. With none, returns them: their lanes are for a person.
+    fn record_picks(&mut self, summary: &str) -> Result<Vec<Entry>> {
+        self.update(|run, txn, mut ledger, picked| {
             let books = &mut ledger.books;
-            let mut picks: Vec<_> = books
-                .waiting()
-                .into_iter()
-                .filter(|entry| entry.approved.is_some())
-                .map(Entry::id)
-                .collect();
-            picks.extend(picked.into_iter().filter(|id| {
-                books.entries[id].is_waiting() && books.entries[id].approved.is_none()
-            }));
-            picks.truncate(run.limits.max_lanes.saturating_sub(books.lanes_in_use()));
-            if picks.is_empty() {
-                let slots: Vec<_> = books
-                    .waiting()
-                    .into_iter()
-                    .filter(|entry| entry.key.starts_with(SLOT))
-                    .map(Entry::id)
-                    .collect();
-                for slot in &slots {
-                    books.turn(slot, Status::Done, "the orchestrator found nothing to do");
-                }
-            }
+            let picks = books.line_up(picked, run.limits.max_lanes);
+            let subject = if picks.is_empty() {
+                close_slots(books);
+                "the orchestrator picked nothing".to_owned()
+            } else {
+                format!("the orchestrator picked {}", text::count(picks.len(), "finding"))
+            };
             books.state.passed_over = picks.is_empty().then(|| books.outlook(&run.this.version()));
-            let subject = format!(
-                "the orchestrator picked {}",
-                if picks.is_empty() {
-                    "nothing".to_owned()
-                } else {
-                    text::count(picks.len(), "finding")
-                }
-            );
-            run.results.push(Halt(
-                Outcome::Ok,
-                if summary.is_empty() || !picks.is_empty() {
-                    subject.clone()
-                } else {
-                    format!("{subject}: {summary}")
-                },
-            ));
+            let is_explained = picks.is_empty() && !summary.is_empty();
+            let account =
+                if is_explained { format!("{subject}: {summary}") } else { subject.clone() };
+            run.results.push(Halt(Outcome::Ok, account));
             books.notes.extend((!summary.is_empty()).then(|| format!("it says: {summary}")));
             let mut for_a_person = Vec::new();
             if run.contract.executor.is_some() {
@@ -151,21 +141,7 @@ impl Run<'_> {
                 for_a_person.extend(picks.iter().map(|id| books.entries[id].clone()));
             }
             run.commit(txn, &mut ledger, &subject, None).map(|()| for_a_person)
-        })?;
-        if !for_a_person.is_empty() {
-            let lanes = self.open_lanes(&for_a_person);
-            self.facts.by_products += lanes.len();
-            self.update(|run, txn, mut ledger, _| {
-                give_lanes(&mut ledger.books, &lanes);
-                run.commit(
-                    txn,
-                    &mut ledger,
-                    &format!("{} opened", text::count(lanes.len(), "lane")),
-                    None,
-                )
-            })?;
-        }
-        Ok(())
+        })
     }
 
     /// Returns whether the change passes. Only this call's own verdict counts, and silence is never
@@ -192,20 +168,16 @@ impl Run<'_> {
         let bench = self.bench(Role::Verifier, tip.0)?;
         let answer = self.call(Role::Verifier, &judge.agent, &bench, Some(&work.entry), &prompt)?;
         work.hear(&answer, |text| self.scrub(text));
-        work.dossier.gather(&answer.desk, "verifier-");
+        work.dossier.gather(&answer.desk, Maker::Verifier);
         if let Some(halt) = answer.halt {
             return Err(halt.into());
         }
         let Some((ruling, why)) = answer.reports.verdict(&work.entry.key) else {
-            return Err(match answer.reports.blocked() {
-                Some(why) => Halt(Outcome::Blocked, format!("the verifier needs a person: {why}")),
-                None => Halt(
-                    Outcome::Failed,
-                    "the verifier gave no verdict; it must run `loops report verdict pass|fail`"
-                        .to_owned(),
-                ),
+            if let Some(why) = answer.reports.blocked() {
+                return Err(blocked(format!("the verifier needs a person: {}", self.scrub(why))));
             }
-            .into());
+            let why = "the verifier gave no verdict; it must run `loops report verdict pass|fail`";
+            return Err(Halt(Outcome::Failed, why.to_owned()).into());
         };
         let why = if why.is_empty() { answer.summary.clone() } else { self.scrub(why) };
         work.dossier.judged(VERIFIER, ruling == Ruling::Pass, &why, millis_since(started));

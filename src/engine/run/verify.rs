@@ -9,7 +9,7 @@ use super::{
     Run,
     desk::{Desk, Trust},
     discover::{clear_report, printed, read_report},
-    evidence::Trial,
+    evidence::{Maker, Trial},
     execute::Work,
     fuses::millis_since,
     inspect::Inspection,
@@ -19,10 +19,9 @@ use crate::{
     exec::Ending,
     model::{
         check::{Check, CheckRecord},
-        entry::{Entry, Verdict},
+        entry::{Entry, Lane, Verdict},
         finding,
         history::Voice,
-        ids::CommitId,
         log::Role,
         source::Reading,
         text,
@@ -33,11 +32,6 @@ use crate::{
     },
 };
 
-/// Keeps the files of a later check from replacing those of the first.
-fn file_prefix(number: usize) -> String {
-    if number == 0 { String::new() } else { format!("check{}-", number + 1) }
-}
-
 impl Run<'_> {
     /// With no inspection the lane has no change, and the question is only whether the problem
     /// remains.
@@ -47,46 +41,12 @@ impl Run<'_> {
         inspection: Option<&Inspection>,
     ) -> Result<bool> {
         let lane = work.entry.lane.ok_or_else(|| anyhow!("the entry has no lane"))?;
-        let (base, tip) = (lane.base.0, lane.tip.unwrap_or(lane.base).0);
-        let keys: Vec<_> =
-            [work.entry.key.clone()].into_iter().chain(work.entry.joined.clone()).collect();
-        work.dossier.begin(CommitId(tip));
+        work.dossier.begin(lane.tip.unwrap_or(lane.base));
         work.dossier.key.clone_from(&work.entry.key);
-        for (number, check) in self.contract.checks.iter().enumerate() {
-            self.enter(format!("verify `{}`", text::one_line(&check.run, 60)));
-            let started = Instant::now();
-            let (results, desk) = self.try_check(check, tip, &work.entry)?;
-            let millis = millis_since(started);
-            work.dossier.gather(&desk, &file_prefix(number));
-            let mut reading =
-                results.judge_alone(&keys).map(|()| "it exited with status 0".to_owned());
-            let mut without_fix = None;
-            if let Some(inspection) = inspection.filter(|_| reading.is_ok()) {
-                if check.reading.is_some() {
-                    let before = self.try_without_fix(number, base, work)?;
-                    reading = results.judge_against(&before, &keys, &inspection.tests);
-                    work.flags.extend(results.no_longer_run(&before).filter(|_| reading.is_ok()));
-                }
-                if reading.is_ok() && !check.proof.is_empty() {
-                    let with_tests = self.base_with(&check.proof, base, tip)?;
-                    let red = self.try_without_fix(number, with_tests, work)?;
-                    reading = red
-                        .proves(&results)
-                        .and(reading)
-                        .map(|note| format!("{note}; it fails without the fix"));
-                    without_fix = Some(red.output);
-                }
-            }
-            let passed = reading.is_ok();
-            let note = text::one_line(&reading.unwrap_or_else(|why| why), 400);
-            let record = CheckRecord {
-                run: text::one_line(&check.run, 200),
-                passed,
-                note,
-                exit: results.exit,
-                millis,
-            };
-            work.dossier.trials.push(Trial { record, output: results.output, without_fix });
+        for number in 0..self.contract.checks.len() {
+            let trial = self.run_check(number, lane, work, inspection)?;
+            let passed = trial.record.passed;
+            work.dossier.trials.push(trial);
             if !passed {
                 work.dossier.verdict = Verdict::Failed;
                 return Ok(false);
@@ -96,6 +56,47 @@ impl Run<'_> {
             work.dossier.verdict = Verdict::Passed;
         }
         Ok(true)
+    }
+
+    /// On the lane first; then, as far as the check asks for it, on the base.
+    fn run_check(
+        &mut self,
+        number: usize,
+        lane: Lane,
+        work: &mut Work,
+        inspection: Option<&Inspection>,
+    ) -> Result<Trial> {
+        let check = &self.contract.checks[number];
+        let (base, tip) = (lane.base.0, lane.tip.unwrap_or(lane.base).0);
+        let keys = [std::slice::from_ref(&work.entry.key), &work.entry.joined].concat();
+        self.enter(format!("verify `{}`", text::one_line(&check.run, 60)));
+        let started = Instant::now();
+        let (results, desk) = self.try_check(check, tip, &work.entry)?;
+        let millis = millis_since(started);
+        work.dossier.gather(&desk, Maker::Check(number));
+        let mut note = results.judge_alone(&keys).map(|()| "it exited with status 0".to_owned());
+        let mut without_fix = None;
+        if let Some(inspection) = inspection.filter(|_| note.is_ok()) {
+            if check.reading.is_some() {
+                let before = self.try_without_fix(number, base, work)?;
+                note = results.judge_against(&before, &keys, &inspection.tests);
+                work.flags.extend(results.no_longer_run(&before).filter(|_| note.is_ok()));
+            }
+            if note.is_ok() && !check.proof.is_empty() {
+                let with_tests = self.base_with(&check.proof, base, tip)?;
+                let red = self.try_without_fix(number, with_tests, work)?;
+                note = red.proves(&results).and(note).map(|it| it + "; it fails without the fix");
+                without_fix = Some(red.output);
+            }
+        }
+        let record = CheckRecord {
+            run: text::one_line(&check.run, 200),
+            passed: note.is_ok(),
+            note: text::one_line(&note.unwrap_or_else(|why| why), 400),
+            exit: results.exit,
+            millis,
+        };
+        Ok(Trial { record, output: results.output, without_fix })
     }
 
     /// Runs a check on a commit that lacks the fix, once for each tree.
@@ -109,7 +110,7 @@ impl Run<'_> {
         if !work.dossier.before.contains_key(&trial) {
             let (results, desk) =
                 self.try_check(&self.contract.checks[number], commit, &work.entry)?;
-            work.dossier.gather(&desk, &format!("before-{}", file_prefix(number)));
+            work.dossier.gather(&desk, Maker::CheckWithoutFix(number));
             work.dossier.before.insert(trial, results);
         }
         Ok(work.dossier.before[&trial].clone())
@@ -170,13 +171,9 @@ impl Run<'_> {
                     results.passing = Some(scrubbed(report.passed));
                 }
                 Err(cause) => {
-                    results = Results {
-                        exit,
-                        lacks_report: exit == Some(0),
-                        output: format!("{}\nerror: {cause}", results.output),
-                        failing: Some(BTreeSet::new()),
-                        ..Results::default()
-                    }
+                    results.lacks_report = exit == Some(0);
+                    results.output = format!("{}\nerror: {cause}", results.output);
+                    results.failing = Some(BTreeSet::new());
                 }
             },
         }

@@ -293,3 +293,19 @@ fn restoring_older_files_of_the_journal_sends_nothing_again() {
     desk.run("support", "ok");
     assert_eq!(desk.sent(), "Hello t1\nHello t1\n");
 }
+
+#[test]
+fn a_draft_that_is_rejected_while_an_earlier_one_goes_out_is_passed_over() {
+    let reject = r#"cat >>"$OUTSIDE/sent"; loops -C "$OUTSIDE/repo" inbox reject "$(cat "$OUTSIDE/id")" --reason late"#;
+    let desk = Desk::replying("refund", &format!("\nrun = 'unset LOOPS_RUN LOOPS_ROLE; {reject}'"));
+    desk.tickets(&[("t1", 1), ("t2", 1)]);
+    desk.run("support", "ok");
+    desk.approve("re t1");
+    desk.approve("re t2");
+    desk.write("../id", &desk.field("re t2", "id"));
+    desk.run("support", "ok");
+    assert_eq!(
+        (desk.sent().as_str(), desk.field("re t2", "status").as_str()),
+        ("Hello t1\n", "rejected")
+    );
+}

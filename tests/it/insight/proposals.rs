@@ -1,7 +1,10 @@
 use serde_json::Value;
 
 use super::scripted::Scripted;
-use crate::support::world::World;
+use crate::{
+    guards::scripted::Traces,
+    support::world::{World, wait_until},
+};
 
 /// A loop whose evolve agent runs `script`, and which has had one run.
 fn evolving(script: &str, more: &str) -> World {
@@ -249,4 +252,27 @@ fn a_run_with_a_result_outside_the_inbox_was_not_for_nothing() {
         assert_eq!(diagnosis["for_nothing"], wasted, "{script}");
         assert!(wasted > 0 || diagnosis["noise"] == serde_json::json!([]), "{script}");
     }
+}
+
+#[test]
+fn a_proposal_that_is_rejected_while_it_is_revised_stays_rejected() {
+    let waits = r#"touch "$LOOPS_EVIDENCE/waiting"; until [ -e ~/go ]; do sleep 0.05; done"#;
+    let world = evolving(
+        &format!("if grep -q 'once more'; then {waits}; fi; echo More. >> .loops/fix/loop.md"),
+        "",
+    );
+    world.loops(&["evolve", "fix"]).ok();
+    let id = text(&proposals(&world)[0], "id");
+    world.loops(&["inbox", "revise", &id, "once more"]).ok();
+    let mut evolve = world
+        .command("loops")
+        .args(["evolve", "fix"])
+        .stdout(std::process::Stdio::null())
+        .spawn()
+        .unwrap();
+    wait_until("the agent waits", || !world.kept_files("waiting").is_empty());
+    world.loops(&["inbox", "reject", &id, "--reason", "no"]).ok();
+    world.write(world.home.join("go"), "");
+    evolve.wait().unwrap();
+    assert_eq!(proposals(&world)[0]["status"], "rejected");
 }
