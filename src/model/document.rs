@@ -134,7 +134,7 @@ impl<'a> Document<'a> {
             Some((at, line)) if line.trim_start().starts_with(FENCE) => Err(self.flaw(
                 at.start..at.start + FENCE.len(),
                 "`+++` does not stand on a line of its own",
-                "put the settings on the lines below it, and save the file with LF or CRLF line ends",
+                "put the settings on the lines below it",
             )),
             Some((at, "---")) => Err(self.flaw(
                 at,

@@ -11,8 +11,6 @@ pub fn parse(text: &str) -> Result<BTreeMap<String, String>> {
     if text.contains('\0') {
         return Err(problem("env_file is not UTF-8 text", "save it as UTF-8"));
     }
-    // With a carriage return alone for a line end, a comment would swallow the rest.
-    let text = text.replace('\r', "\n");
     dotenvy::from_read_iter(text.as_bytes()).collect::<Result<_, _>>().map_err(|error| {
         let line = match &error {
             dotenvy::Error::LineParse(rest, _) => {

@@ -2,9 +2,12 @@
 
 use std::fmt::Write;
 
-/// A file's text without a byte-order mark or Windows line ends.
+/// A file's text without a byte-order mark, and with LF for its line ends.
 pub fn decode(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n")
+    let text = String::from_utf8_lossy(bytes);
+    // Beside LF, a lone CR ends no line: a progress bar wrote it.
+    let line_end = if text.contains('\n') { "\r\n" } else { "\r" };
+    text.trim_start_matches('\u{feff}').replace(line_end, "\n")
 }
 
 /// `text` without escape codes, control characters or direction overrides.

@@ -30,6 +30,7 @@ fn check_names_another_encoding_and_characters_that_only_look_right() {
         (CONFIG, utf_16(fence), 1, "save it as UTF-8"),
         (CONFIG, latin_1("format = 1 # für alle\n"), 0, "no errors"),
         (CONFIG, windows(fence), 0, "no errors"),
+        (CONFIG, fence.replace('\n', "\r").into(), 0, "no errors"),
         (CONFIG, "trunk\u{a0}= 'main'".into(), 1, "a space that is not a plain one"),
         (CONFIG, "trunk = “main”".into(), 1, "curly quotes"),
         (CONFIG, "trnuk = '“main”'".into(), 1, "did you mean `trunk`"),
@@ -91,4 +92,11 @@ fn an_env_file_gives_its_variables_with_any_line_ends_or_names_the_cause() {
         let ran = world.loops(&["run", "a"]);
         ran.exits(refusal.is_some().into()).says(refusal.unwrap_or("nothing to do"));
     }
+}
+
+#[test]
+fn a_list_with_carriage_returns_for_line_ends_gives_a_finding_a_line() {
+    let world = World::with_loop("a", "[[discover]]\nrun = 'cat saved'");
+    save(&world, "saved", "one\rtwo\r");
+    assert!(world.run("a", "ok").starts_with("2 findings"));
 }

@@ -100,7 +100,7 @@ fn a_stray_note_in_the_inbox_and_an_oversized_state_are_pointed_out() {
 #[test]
 fn settings_are_never_taken_for_prose() {
     let world = triage("");
-    for text in ["+++\rschedule = '@daily'\r+++\r", "+++ toml\nschedule = '@daily'\n+++\n"] {
+    for text in ["+++ schedule = '@daily' +++\n", "+++ toml\nschedule = '@daily'\n+++\n"] {
         world.write(".loops/triage/loop.md", text);
         world.loops(&["check"]).exits(1).says("a line of its own");
     }
