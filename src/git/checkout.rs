@@ -12,7 +12,7 @@ use gix::{ObjectId, objs::tree::EntryKind};
 
 use super::{
     Repo,
-    index::{Index, IndexLock},
+    index::{Index, IndexLock, stat_of},
     names_in, read_note, remove_path, replace_file,
     trees::{Delta, Item},
     worktree,
@@ -117,6 +117,7 @@ impl Repo {
         to: ObjectId,
         taken: &BTreeMap<PathBuf, Shown>,
     ) -> Result<bool> {
+        self.flush_objects()?;
         let mut locked = Vec::new();
         for checkout in self.checkouts_of(branch)?.all {
             let Some(lock) = IndexLock::take(&checkout.git_dir)? else { return Ok(false) };
@@ -217,24 +218,25 @@ impl Checkout {
         let tree = new;
         for Delta { path, old, new } in deltas {
             if let Some(folder) = index.collapsed_over(&path) {
-                index.set(folder, repo.item(tree, folder.trim_end_matches('/'))?, None, true)?;
+                index.set(folder, repo.item(tree, folder.trim_end_matches('/'))?, None, true);
                 continue;
             }
             let is_skipped = (is_sparse || index.skips(&path)) && !self.dir.join(&path).exists();
             if is_skipped || is_removed {
-                index.set(&path, new, None, is_skipped)?;
+                index.set(&path, new, None, is_skipped);
                 continue;
             }
             let [old_id, new_id] = [old, new].map(|item| item.map(|item| item.id));
             let on_disk = self.read(&path).map(|content| repo.hash_blob(&content)).transpose()?;
             if [Some(&old_id), Some(&new_id), taken.get(&path)].contains(&Some(&on_disk)) {
                 self.write(repo, &path, new)?;
-                index.set(&path, new, Some(&self.dir.join(&path)), false)?;
+                let stat = new.map(|_| stat_of(&self.dir.join(&path))).transpose()?;
+                index.set(&path, new, stat, false);
                 shown.remove(&path);
             } else {
                 // Someone's edit: it stays, and is merged later from the version that it started
                 // from.
-                index.set(&path, new, None, false)?;
+                index.set(&path, new, None, false);
                 shown.entry(path).or_insert(old_id);
             }
         }

@@ -23,6 +23,8 @@ pub struct Git {
     env: Env,
     stdin: Vec<u8>,
     patience: Duration,
+    /// The repository whose new objects git has to find.
+    reads: Option<Repo>,
 }
 
 impl Repo {
@@ -31,7 +33,7 @@ impl Repo {
         // Relative paths in git's settings, such as a remote's, start at the checkout.
         Git {
             dir: self.main_checkout().filter(|dir| dir.is_dir()).unwrap_or(git.dir.clone()),
-            ..git
+            ..git.reading(self)
         }
     }
 }
@@ -66,7 +68,12 @@ impl Git {
             env,
             stdin: Vec::new(),
             patience: Duration::from_mins(10),
+            reads: None,
         }
+    }
+
+    pub(super) fn reading(self, repo: &Repo) -> Self {
+        Self { reads: Some(repo.clone()), ..self }
     }
 
     pub fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {
@@ -89,6 +96,7 @@ impl Git {
 
     /// Runs it, whatever its exit code.
     pub fn output(self) -> Result<Output> {
+        self.reads.as_ref().map_or(Ok(()), Repo::flush_objects)?;
         let mut job = Job::new(self.argv, &self.dir, self.env, Instant::now() + self.patience);
         job.stdin = self.stdin;
         // After a signal, git is what saves the lane's work.

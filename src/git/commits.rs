@@ -19,9 +19,15 @@ impl Repo {
 
     /// The identity that git has, or the tool's own if it has none.
     pub(super) fn person(&self) -> Signature {
-        match self.gix.committer().and_then(Result::ok) {
-            Some(person) => {
-                Signature { name: person.name.into(), email: person.email.into(), ..self.robot() }
+        // `gix` has this too, but lists every time zone on the way.
+        let first = |keys: &[&str]| keys.iter().find_map(|key| self.setting(key));
+        let name = std::env::var("GIT_COMMITTER_NAME").ok();
+        let name = name.or_else(|| first(&["committer.name", "user.name"]));
+        let email = std::env::var("GIT_COMMITTER_EMAIL").ok();
+        let email = email.or_else(|| first(&["committer.email", "user.email"]));
+        match name.zip(email.or_else(|| std::env::var("EMAIL").ok())) {
+            Some((name, email)) => {
+                Signature { name: name.into(), email: email.into(), ..self.robot() }
             }
             None => self.robot(),
         }

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::Result;
 use gix::{
-    bstr::BStr,
+    bstr::{BStr, ByteSlice},
     index::{
         self,
         entry::{Flags, Mode, Stat},
@@ -29,7 +29,7 @@ pub struct IndexLock {
 }
 
 impl IndexLock {
-    /// `None` if git holds it. The caller holds the journal's lock, so no other `loops` is here.
+    /// `None` if git holds it. The caller's own lock keeps any other `loops` away from this index.
     pub fn take(git_dir: &Path) -> Result<Option<Self>> {
         Self::clear(git_dir)?;
         let (ours, lock) = (git_dir.join("loops-index"), git_dir.join("index.lock"));
@@ -95,7 +95,22 @@ impl Index {
             true,
             index::decode::Options::default(),
         )?;
-        Ok(Self { file, added: Vec::new(), removed: Vec::new() })
+        Ok(Self::of(file))
+    }
+
+    pub fn of(file: index::File) -> Self {
+        Self { file, added: Vec::new(), removed: Vec::new() }
+    }
+
+    pub fn state(&self) -> &index::State {
+        &self.file
+    }
+
+    /// Stores the tree that a commit of this index would have.
+    pub fn write_tree(&self, repo: &Repo) -> Result<gix::ObjectId> {
+        let entries = self.file.entries().iter();
+        let files = entries.map(|entry| (entry.path(&self.file).to_str_lossy(), item_of(entry)));
+        repo.edit_tree(repo.empty_tree(), files)
     }
 
     /// A file edited in the second that this index was written would look clean beside a newer
@@ -165,18 +180,9 @@ impl Index {
         folders_of(path).find(|folder| self.file.entry_by_path((*folder).into()).is_some())
     }
 
-    /// `on_disk` is the file, if it is known to hold `item`.
-    pub fn set(
-        &mut self,
-        path: &str,
-        item: Option<Item>,
-        on_disk: Option<&Path>,
-        is_skipped: bool,
-    ) -> Result<()> {
-        let stat = match on_disk.filter(|_| item.is_some()) {
-            Some(file) => Stat::from_fs(&index::fs::Metadata::from_path_no_follow(file)?)?,
-            None => Stat::default(),
-        };
+    /// `stat` is the file's, if that is known to hold `item`.
+    pub fn set(&mut self, path: &str, item: Option<Item>, stat: Option<Stat>, is_skipped: bool) {
+        let stat = stat.unwrap_or_default();
         let flags =
             if is_skipped { Flags::SKIP_WORKTREE | Flags::EXTENDED } else { Flags::empty() };
         match (self.file.entry_index_by_path(path.into()), item) {
@@ -196,7 +202,6 @@ impl Index {
             let name = names.next().unwrap_or_default().as_bytes();
             cached = tree.children.iter_mut().find(|child| child.name.as_slice() == name);
         }
-        Ok(())
     }
 
     /// Applies the additions and removals that `set` noted.
@@ -242,6 +247,14 @@ fn is_unchanged(dir: &std::fs::File, path: &Path, stat: Stat) -> Option<bool> {
             && stat.mtime.secs == found.st_mtime as u32
             && [0, found.st_mtime_nsec as u32].contains(&stat.mtime.nsecs),
     )
+}
+
+pub fn stat_of(file: &Path) -> Result<Stat> {
+    Ok(Stat::from_fs(&index::fs::Metadata::from_path_no_follow(file)?)?)
+}
+
+pub fn item_of(entry: &index::Entry) -> Option<Item> {
+    Some(Item { kind: entry.mode.to_tree_entry_mode()?.kind(), id: entry.id })
 }
 
 fn mode(item: Item) -> Mode {

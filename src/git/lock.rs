@@ -2,24 +2,14 @@
 
 use std::{
     fs::{File, TryLockError},
-    path::{Path, PathBuf},
+    path::PathBuf,
 };
 
 use anyhow::Result;
 
-use super::Repo;
+use super::{Repo, open_to_append};
 
 pub struct Lock(pub File);
-
-impl Lock {
-    fn open(path: &Path) -> Result<File> {
-        let open = || fs_err::File::options().create(true).append(true).open(path);
-        let file = open().or_else(|_| {
-            fs_err::create_dir_all(path.parent().unwrap_or(path)).and_then(|()| open())
-        })?;
-        Ok(file.into_parts().0)
-    }
-}
 
 impl Repo {
     pub(super) fn lock_path(&self, name: &str) -> PathBuf {
@@ -27,14 +17,14 @@ impl Repo {
     }
 
     pub fn lock(&self, name: &str) -> Result<Lock> {
-        let file = Lock::open(&self.lock_path(name))?;
+        let file = open_to_append(&self.lock_path(name))?.into_file();
         file.lock()?;
         Ok(Lock(file))
     }
 
     /// `None` if another process holds it.
     pub fn try_lock(&self, name: &str) -> Result<Option<Lock>> {
-        let file = Lock::open(&self.lock_path(name))?;
+        let file = open_to_append(&self.lock_path(name))?.into_file();
         match file.try_lock() {
             Ok(()) => Ok(Some(Lock(file))),
             Err(TryLockError::WouldBlock) => Ok(None),

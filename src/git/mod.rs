@@ -12,7 +12,9 @@ mod lfs;
 pub mod lock;
 pub mod merged;
 mod objects;
+mod pack_file;
 mod packing;
+mod plain;
 mod ref_locks;
 mod refs;
 pub mod remote;
@@ -23,9 +25,9 @@ pub mod trunk;
 pub mod worktree;
 
 use std::{
-    cell::RefCell,
     path::{Path, PathBuf},
     rc::Rc,
+    time::SystemTime,
 };
 
 use anyhow::Result;
@@ -59,8 +61,8 @@ impl Repo {
                 "run `loops` as its owner, or add it to git's `safe.directory`",
             ));
         }
-        let cache = objects::SharedCache::default();
-        let writes = objects::Writes { cache: cache.clone(), unflushed: RefCell::default() };
+        let writes = objects::Writes::default();
+        let cache = writes.cache.clone();
         gix.objects.set_object_cache(move || Box::new(cache.clone()));
         let is_reftable = gix
             .config_snapshot()
@@ -68,16 +70,16 @@ impl Repo {
             .is_some_and(|kind| kind == "reftable");
         Ok(Self {
             common: fs_err::canonicalize(gix.common_dir())?,
-            gix: Rc::new(gix),
+            gix: Rc::new(gix.with_object_memory()),
             writes: Some(Rc::new(writes)),
             is_reftable,
             clock,
         })
     }
 
-    /// The same repository, with new objects kept in memory.
+    /// The same repository, whose new objects never reach the disk.
     pub fn scratch(&self) -> Self {
-        let gix = Rc::new(gix::Repository::clone(&self.gix).with_object_memory());
+        let gix = Rc::new(gix::Repository::clone(&self.gix));
         Self { gix, writes: None, ..self.clone() }
     }
 
@@ -124,6 +126,10 @@ pub fn read_note(path: impl AsRef<Path>) -> Option<String> {
     std::fs::read_to_string(path).ok().map(|text| text.trim_end().to_owned())
 }
 
+fn modified(path: &Path) -> Option<SystemTime> {
+    std::fs::metadata(path).ok()?.modified().ok()
+}
+
 /// Puts `content` at `path` in one step, so that a crash leaves the old file or the new one.
 pub fn replace_file(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
@@ -134,6 +140,13 @@ pub fn replace_file(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
         fs_err::write(&draft, &content).inspect_err(|_| drop(std::fs::remove_file(&draft)))?;
     }
     Ok(fs_err::rename(&draft, path)?)
+}
+
+/// Creates the file and its folder if need be.
+pub fn open_to_append(path: &Path) -> Result<fs_err::File> {
+    let open = || fs_err::File::options().create(true).append(true).open(path);
+    Ok(open()
+        .or_else(|_| fs_err::create_dir_all(path.parent().unwrap_or(path)).and_then(|()| open()))?)
 }
 
 /// Removes a file, a link or a folder, if there is one.

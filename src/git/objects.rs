@@ -1,13 +1,12 @@
-//! Writing objects, and seeing to it that they are on the disk before a ref points at them.
+//! New objects stay in memory until something needs them, and then reach the disk together.
 
 use std::{
-    cell::RefCell,
-    io::ErrorKind,
-    path::PathBuf,
+    cell::{Cell, RefCell},
+    path::{Path, PathBuf},
     sync::{Arc, Mutex},
 };
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use gix::{
     ObjectId,
     objs::{Kind, Write, WriteTo},
@@ -41,15 +40,21 @@ impl Object for SharedCache {
 }
 
 /// What a repository that writes to the disk keeps track of.
+#[derive(Default)]
 pub struct Writes {
     pub cache: SharedCache,
-    pub unflushed: RefCell<Vec<ObjectId>>,
+    /// Oldest first.
+    unflushed: RefCell<Vec<ObjectId>>,
+    pub is_packing_due: Cell<bool>,
 }
 
 impl Repo {
     pub(super) fn store(&self, kind: Kind, data: &[u8]) -> Result<ObjectId> {
+        let held = self.gix.objects.num_objects_in_memory();
         let id = self.gix.write_buf(kind, data)?;
-        if let Some(writes) = &self.writes {
+        if let Some(writes) = &self.writes
+            && self.gix.objects.num_objects_in_memory() > held
+        {
             writes.cache.clone().put(id, kind, data);
             writes.unflushed.borrow_mut().push(id);
         }
@@ -66,17 +71,9 @@ impl Repo {
         self.common.join("objects")
     }
 
-    pub(super) fn loose_path(&self, id: ObjectId) -> PathBuf {
-        let hex = id.to_string();
-        self.objects_dir().join(&hex[..2]).join(&hex[2..])
-    }
-
     /// Git leaves loose objects unflushed by default. An unattended tool does so only if told to.
-    fn flushes_objects(&self) -> bool {
-        self.setting("core.fsync").is_none_or(|parts| {
-            let covering = ["loose-object", "objects", "committed", "added", "all"];
-            parts.split(',').any(|part| covering.contains(&part.trim()))
-        })
+    fn skips_flushing(&self) -> bool {
+        self.setting("core.fsync").is_some_and(|parts| parts.trim() == "none")
     }
 
     /// The settings with which `git` does the same.
@@ -87,24 +84,35 @@ impl Repo {
         }
     }
 
+    /// Waits until the disk has a file, or the names in a folder.
+    pub(super) fn flush_path(&self, path: &Path) -> Result<()> {
+        if !self.skips_flushing() {
+            fs_err::File::open(path)?.sync_all()?;
+        }
+        Ok(())
+    }
+
+    /// To be called before a ref, an index or the `git` program may name a new object.
     pub(super) fn flush_objects(&self) -> Result<()> {
         let Some(writes) = &self.writes else { return Ok(()) };
         let mut unflushed = writes.unflushed.borrow_mut();
         if unflushed.is_empty() {
             return Ok(());
         }
-        if self.flushes_objects() {
-            for path in unflushed.iter().map(|id| self.loose_path(*id)) {
-                match fs_err::File::open(&path) {
-                    Ok(file) => rustix::fs::fsync(file.file())
-                        .with_context(|| format!("cannot flush {}", path.display()))?,
-                    // A pack has it.
-                    Err(error) if error.kind() == ErrorKind::NotFound => {}
-                    Err(error) => return Err(error.into()),
-                }
-            }
+        if self.may_pack() {
+            writes.is_packing_due.set(self.add_to_pack(&unflushed)?);
+        } else {
+            unflushed.iter().try_for_each(|id| self.write_loose(*id))?;
         }
-        self.note_unpacked(&std::mem::take(&mut *unflushed));
+        unflushed.clear();
+        self.gix.objects.reset_object_memory();
         Ok(())
+    }
+
+    fn write_loose(&self, id: ObjectId) -> Result<()> {
+        let (object, hex) = (self.gix.find_object(id)?, id.to_string());
+        let on_disk = &*self.gix.objects;
+        on_disk.write_buf_with_known_id(object.kind, &object.data, id)?;
+        self.flush_path(&self.objects_dir().join(&hex[..2]).join(&hex[2..]))
     }
 }

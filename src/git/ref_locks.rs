@@ -1,24 +1,16 @@
 //! Freeing git's lock files after `loops` was killed while it moved a ref.
 
-use std::{
-    io::Write,
-    path::{Path, PathBuf},
-    time::{Duration, SystemTime},
-};
+use std::{io::Write, path::PathBuf, time::Duration};
 
 use anyhow::Result;
 
-use super::{Repo, lock::Lock, read_note, remove_path};
+use super::{Repo, lock::Lock, modified, read_note, remove_path};
 
 const NOTE: &str = "refs";
 /// A lock file that appeared later than this after our note is not ours.
 const REACH: Duration = Duration::from_secs(5);
 /// Git holds a ref's lock for a moment, so one that lasts this long has no living owner.
 const LIFETIME: Duration = Duration::from_secs(2);
-
-fn written(path: &Path) -> Option<SystemTime> {
-    std::fs::metadata(path).ok()?.modified().ok()
-}
 
 impl Repo {
     fn ref_note(&self) -> PathBuf {
@@ -50,12 +42,12 @@ impl Repo {
         }
         let (name, noted) = (read_note(self.ref_note()).unwrap_or_default(), note.modified()?);
         for file in [&name, "packed-refs"].map(|name| self.common.join(format!("{name}.lock"))) {
-            let Some(made) = written(&file).filter(|made| (noted..noted + REACH).contains(made))
+            let Some(made) = modified(&file).filter(|made| (noted..noted + REACH).contains(made))
             else {
                 continue;
             };
             std::thread::sleep(LIFETIME.saturating_sub(made.elapsed().unwrap_or_default()));
-            if written(&file) == Some(made) {
+            if modified(&file) == Some(made) {
                 remove_path(&file)?;
             }
         }

@@ -64,6 +64,7 @@ impl Repo {
         }
         let config = Config::parse(&self.read(tree, paths::CONFIG)?.unwrap_or_default())
             .map_err(|flaw| *flaw)?;
+        let config = self.with_own_remote_name(config)?;
         Ok(Some(Trunk {
             name: config.trunk.clone().unwrap_or_else(|| name.to_owned()),
             tip,

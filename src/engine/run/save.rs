@@ -37,7 +37,8 @@ impl Run<'_> {
         let (Some(record), Some(tip)) = (entry.lane, repo.branch_tip(&branch)?) else {
             anyhow::bail!("{branch} was deleted during the run")
         };
-        let (tree, touched) = lane.snapshot()?;
+        let snapshot = lane.snapshot()?;
+        let tree = snapshot.tree;
         // With no sandbox the agent can commit, on this branch or another; its commits stay under
         // ours.
         let parent =
@@ -91,13 +92,14 @@ impl Run<'_> {
         lane.attach(&branch, head)?;
         entry.lane =
             Some(Lane { base: CommitId(base), tip: (head != base).then_some(CommitId(head)) });
+        lane.stage(&snapshot)?;
         signed?;
         if !inspection.judgement.breaches.is_empty() {
             let breaches = text::one_line(&inspection.judgement.breaches.join("; "), 300);
             return Err(blocked(Incident::FenceHit.note(&breaches)));
         }
         let left_out = |paths: &[String]| paths.iter().find_map(|path| why_left_out(path));
-        if left_out(&touched).is_some()
+        if left_out(&snapshot.paths).is_some()
             && let Some(why) = left_out(&lane.uncommitted()?)
         {
             return Err(blocked(format!("{why}; it stays uncommitted in the lane's worktree")));

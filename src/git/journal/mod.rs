@@ -16,7 +16,14 @@ use gix::ObjectId;
 pub use shared::Unshared;
 pub use txn::{Inbox, Txn};
 
-use super::{Repo, checkout::Shown, read_note, remote::Remote, replace_file, trunk::Trunk};
+use super::{
+    Repo,
+    checkout::{Checkouts, Shown},
+    read_note,
+    remote::Remote,
+    replace_file,
+    trunk::Trunk,
+};
 use crate::{
     error::describe,
     model::{history::Voice, message::Message, paths::JOURNAL_BRANCH},
@@ -39,8 +46,8 @@ struct Opened {
     latest: Option<ObjectId>,
     /// The newest commit that others may have seen, and that must not be rewritten.
     published: Option<ObjectId>,
-    /// The branch was busy, so the transaction is not built on its tip and cannot land.
-    was_busy: bool,
+    /// If they were busy, the transaction is not built on the branch's tip and cannot land.
+    checkouts: Checkouts,
     taken: BTreeMap<PathBuf, Shown>,
 }
 
@@ -118,19 +125,12 @@ impl Journal {
         let mut taken = BTreeMap::new();
         if let (Some(tip), false) = (tip, checkouts.is_busy) {
             txn.is_waiting = txn.head != tip;
-            for checkout in checkouts.all {
-                let shown = edits::take_uncommitted(&mut txn, &checkout, tip)?;
-                taken.insert(checkout.dir, shown);
+            for checkout in &checkouts.all {
+                let shown = edits::take_uncommitted(&mut txn, checkout, tip)?;
+                taken.insert(checkout.dir.clone(), shown);
             }
         }
-        Ok(Opened {
-            txn,
-            tip,
-            latest,
-            published: shared.or(tip),
-            was_busy: checkouts.is_busy,
-            taken,
-        })
+        Ok(Opened { txn, tip, latest, published: shared.or(tip), checkouts, taken })
     }
 
     /// Says on which branch this clone last wrote the journal.
@@ -198,17 +198,18 @@ impl Journal {
     /// Returns whether the branch has everything now.
     fn publish(
         &self,
-        Opened { txn, tip, latest, published, was_busy, taken }: Opened,
+        Opened { txn, tip, latest, published, checkouts, taken }: Opened,
     ) -> Result<bool> {
         let private = private_ref(&self.branch);
         if Some(txn.head) == tip && taken.values().all(Shown::is_empty) {
             return Ok(true);
         }
+        // What was taken in from a checkout is needed later, even if no commit holds it.
+        self.repo.flush_objects()?;
         self.repo.swap_ref(&private, latest, Some(txn.head), "journal")?;
         if read_note(self.whereabouts()).as_ref() != Some(&self.branch) {
             replace_file(&self.whereabouts(), &self.branch)?;
         }
-        let checkouts = self.repo.checkouts_of(&self.full_name())?;
         for checkout in &checkouts.all {
             checkout.clear_lock()?;
             // Until the files follow, what was taken in must not be taken for a new edit.
@@ -216,7 +217,7 @@ impl Journal {
                 checkout.set_shown(&checkout.shown().into_iter().chain(taken.clone()).collect())?;
             }
         }
-        if was_busy || self.trouble().is_some() {
+        if checkouts.is_busy || self.trouble().is_some() {
             return Ok(false);
         }
         let landed = self.repo.signed(published, txn.head).and_then(|head| {

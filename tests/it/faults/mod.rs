@@ -14,4 +14,5 @@ mod repositories;
 mod round_trips;
 mod saved_files;
 mod sizes;
+mod staging;
 mod workplace;

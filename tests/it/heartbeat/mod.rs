@@ -8,6 +8,7 @@ mod inbox;
 mod init;
 mod journal;
 mod lanes;
+mod packs;
 mod promises;
 mod prune;
 mod reading;

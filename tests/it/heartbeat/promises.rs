@@ -17,7 +17,9 @@ fn neither_an_idle_tick_nor_an_empty_run_starts_git() {
         for listed in ["", "a"] {
             let world = triage(listed);
             world.loops(&["init", "--journal", journal]).ok();
-            assert_ne!(git_calls_of_a_tick(&world), "", "the first run checks the trunk out");
+            world.write(".gitattributes", "*.bin filter=none");
+            world.sh("git add .gitattributes && git commit -qm filter");
+            assert_ne!(git_calls_of_a_tick(&world), "", "git checks out what has filters");
             assert_eq!(git_calls_of_a_tick(&world), "");
             world.advance("1h");
             assert_eq!(git_calls_of_a_tick(&world), "");

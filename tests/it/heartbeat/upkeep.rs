@@ -1,28 +1,8 @@
-//! What keeps an unattended repository quick and usable: packing, freed locks, and cheap idle
-//! ticks.
+//! What keeps an unattended repository quick and usable: freed locks, and cheap idle ticks.
 
 use crate::support::world::World;
 
 const HOURLY: &str = "schedule = 'every 1h'\n[[discover]]\nrun = 'true'";
-/// One run writes enough objects to be worth a pack.
-const FLOOD: &str = "[[discover]]\nrun = 'seq -f bug-%g 1100'";
-
-fn loose_objects(world: &World) -> usize {
-    world.sh("git count-objects | cut -d' ' -f1").parse().unwrap()
-}
-
-#[test]
-fn its_own_objects_get_packed_unless_git_is_told_not_to_pack() {
-    for (setting, is_packed) in [("gc.auto 6700", true), ("gc.auto 0", false)] {
-        let world = World::with_loop("flood", FLOOD);
-        world.sh(&format!("git config {setting} && git config core.fsync none"));
-        let users_own = loose_objects(&world);
-        world.run("flood", "ok");
-        assert_eq!(loose_objects(&world) == users_own, is_packed, "{setting}");
-        world.sh("git fsck --strict");
-        assert_eq!(world.entries().len(), 1100);
-    }
-}
 
 #[test]
 fn the_next_tick_frees_the_ref_locks_of_a_killed_loops() {

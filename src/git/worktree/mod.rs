@@ -3,18 +3,19 @@
 //! A worktree is ours only if its folder in the git directory carries our mark. Git deletes that
 //! folder with the worktree, so neither a path nor an old record can pass for ownership.
 
-use std::{
-    collections::BTreeSet,
-    path::{Path, PathBuf},
-};
+mod furniture;
+mod work;
 
-use anyhow::Result;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
 use gix::ObjectId;
+pub use work::Snapshot;
 
 use super::{
     Repo,
     command::Git,
-    index::Index,
+    index::{Index, IndexLock},
     names_in, read_note, remove_path, replace_file,
     submodules::{Host, Submodule},
 };
@@ -31,12 +32,6 @@ const OWNER: &str = "loops-owner";
 const EXPOSED: &str = "loops-exposed";
 /// The commit for which `setup` last ran to its end.
 const READY: &str = "loops-ready";
-/// The untracked paths that `copy` and `setup` made.
-const FURNITURE: &str = "loops-furniture";
-
-/// What builds leave behind in projects that do not ignore it.
-const BUILD_OUTPUT: [&str; 5] =
-    ["node_modules", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"];
 
 pub fn lane_name(id: &EntryId) -> String {
     format!("{LANE}{id}")
@@ -120,7 +115,7 @@ impl Repo {
         let worktree = Worktree { dir, git_dir, repo: self.clone() };
         // The mark comes last, so a checkout that was cut short is never taken for a lane's work.
         worktree
-            .read_tree(commit)
+            .fill(commit)
             .and_then(|()| worktree.relink())
             .inspect_err(|_| drop(worktree.destroy()))?;
         Ok(worktree)
@@ -144,6 +139,7 @@ impl Worktree {
             Some(&self.dir),
             &[&whole, self.repo.flush_settings(), args].concat(),
         )
+        .reading(&self.repo)
     }
 
     fn paths(&self, args: &[&str]) -> Result<Vec<String>> {
@@ -155,6 +151,20 @@ impl Worktree {
             .filter(|path| !path.is_empty())
             .map(String::from)
             .collect())
+    }
+
+    /// Checks `commit` out into the empty folder.
+    fn fill(&self, commit: ObjectId) -> Result<()> {
+        match self.repo.check_out_plainly(self.repo.tree_of(commit)?, &self.dir)? {
+            Some(index) => self.replace_index(&index),
+            None => self.read_tree(commit),
+        }
+    }
+
+    fn replace_index(&self, index: &Index) -> Result<()> {
+        self.repo.flush_objects()?;
+        let busy = || format!("git is at work in {}", self.dir.display());
+        IndexLock::take(&self.git_dir)?.with_context(busy)?.commit(index)
     }
 
     /// Makes index and files those of `tree`, without the journal, so that a search never finds its
@@ -249,17 +259,6 @@ impl Worktree {
         Ok(())
     }
 
-    /// Removes what is neither tracked nor ignored nor furniture.
-    pub fn sweep(&self) -> Result<()> {
-        let furniture = self.furniture();
-        let untracked =
-            self.paths(&["ls-files", "-z", "--others", "--exclude-standard", "--directory"])?;
-        let strays = untracked.iter().filter(|path| !self.is_furniture(&furniture, path));
-        strays
-            .into_iter()
-            .try_for_each(|path| remove_path(&self.dir.join(path.trim_end_matches('/'))))
-    }
-
     /// Runs sandboxed work, and then puts back the `.git` file that it may have replaced.
     pub fn exposed<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         fs_err::write(self.git_dir.join(EXPOSED), "")?;
@@ -292,123 +291,6 @@ impl Worktree {
     pub fn set_ready(&self, commit: Option<ObjectId>) -> Result<()> {
         let note = self.git_dir.join(READY);
         commit.map_or_else(|| remove_path(&note), |commit| replace_file(&note, commit.to_string()))
-    }
-
-    fn furniture(&self) -> BTreeSet<String> {
-        read_note(self.git_dir.join(FURNITURE))
-            .unwrap_or_default()
-            .split('\0')
-            .filter(|path| !path.is_empty())
-            .map(String::from)
-            .collect()
-    }
-
-    fn is_furniture(&self, furniture: &BTreeSet<String>, path: &str) -> bool {
-        let path = path.trim_end_matches('/');
-        let mut folders = path.match_indices('/').map(|(at, _)| &path[..at]).chain([path]);
-        path.split('/').any(|name| BUILD_OUTPUT.contains(&name))
-            || folders.any(|folder| {
-                let is_cache = || {
-                    ["CACHEDIR.TAG", "pyvenv.cfg"]
-                        .iter()
-                        .any(|tag| self.dir.join(folder).join(tag).is_file())
-                };
-                furniture.contains(folder) || is_cache()
-            })
-    }
-
-    /// Runs `copy` and `setup`, and notes what they add, which is never part of the work.
-    pub fn furnish(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
-        let untracked =
-            || self.paths(&["ls-files", "-z", "--others", "--directory", "--no-empty-directory"]);
-        let before = untracked()?;
-        let result = work();
-        let mut furniture = self.furniture();
-        furniture.extend(
-            untracked()?
-                .iter()
-                .filter(|path| !before.contains(path))
-                .map(|path| path.trim_end_matches('/').to_owned()),
-        );
-        replace_file(&self.git_dir.join(FURNITURE), Vec::from_iter(furniture).join("\0"))?;
-        result
-    }
-
-    /// The files on disk that differ from the index. Unlike `git status`, this enters no nested
-    /// repository, whose settings could name a program.
-    fn unstaged(&self) -> Result<Vec<String>> {
-        let furniture = self.furniture();
-        let tagged =
-            self.paths(&["ls-files", "-z", "-t", "--modified", "--others", "--exclude-standard"])?;
-        let tagged = tagged.iter().filter_map(|line| line.split_once(' '));
-        let work = tagged.filter(|(tag, path)| *tag != "?" || !self.is_furniture(&furniture, path));
-        Ok(work.map(|(_, path)| path.to_owned()).collect())
-    }
-
-    /// The paths that hold work which is in no commit.
-    pub fn uncommitted(&self) -> Result<Vec<String>> {
-        let mut paths = self.unstaged()?;
-        paths.extend(self.paths(&["diff-index", "-z", "--cached", "--name-only", "HEAD"])?);
-        paths.extend(self.edited_submodules()?);
-        Ok(paths)
-    }
-
-    /// Each ends in `/`, as git lists a nested repository.
-    fn edited_submodules(&self) -> Result<Vec<String>> {
-        let mut paths = Vec::new();
-        self.visit_submodules(|submodule| {
-            let mut added = submodule.edits("--others")?;
-            added.retain(|path| !self.is_furniture(&self.furniture(), path));
-            if !added.is_empty() || !submodule.edits("--modified")?.is_empty() {
-                paths.push(format!("{}/", submodule.path));
-            }
-            Ok(())
-        })?;
-        Ok(paths)
-    }
-
-    /// Edits that `uncommitted` cannot see, because git was told to assume that there are none.
-    pub fn hidden_edits(&self) -> Result<Vec<String>> {
-        Index::read(&self.repo, &self.git_dir)?.hidden_edits(&self.dir)
-    }
-
-    pub fn ignored(&self) -> Result<Vec<String>> {
-        self.paths(&[
-            "ls-files",
-            "-z",
-            "--others",
-            "--ignored",
-            "--exclude-standard",
-            "--directory",
-        ])
-    }
-
-    /// Whether a folder has taken this file's place, or a link that of its folder.
-    fn is_displaced(&self, path: &str) -> bool {
-        let file = self.dir.join(path);
-        (file.is_dir() && !file.is_symlink() && !file.join(".git").exists())
-            || path.match_indices('/').any(|(at, _)| self.dir.join(&path[..at]).is_symlink())
-    }
-
-    /// Stages the work. Returns its tree, and the paths that were to be staged.
-    pub fn snapshot(&self) -> Result<(ObjectId, Vec<String>)> {
-        let paths = [self.unstaged()?, self.edited_submodules()?].concat();
-        let files = paths.iter().filter(|path| !path.ends_with('/'));
-        let (displaced, rest): (Vec<_>, Vec<_>) = files.partition(|path| self.is_displaced(path));
-        for (paths, how) in [(displaced, "--force-remove"), (rest, "--remove")] {
-            let list: String = paths.iter().flat_map(|path| [path, "\0"]).collect();
-            if !list.is_empty() {
-                self.git(&["update-index", "--add", how, "--replace", "-z", "--stdin"])
-                    .stdin(list)
-                    .text()?;
-            }
-        }
-        Ok((self.git(&["write-tree"]).text()?.parse()?, paths))
-    }
-
-    /// Takes what `snapshot` staged out of the index again, and leaves the files.
-    pub fn unstage(&self) -> Result<()> {
-        self.git(&["reset", "-q"]).text().map(drop)
     }
 
     /// Deletes it with all that it holds. The caller has made sure that nothing is lost.
