@@ -5,7 +5,10 @@ use serde_json::json;
 
 use super::Context;
 use crate::{
-    engine::{project::Project, run::Marker},
+    engine::{
+        project::Project,
+        run::{Marker, Progress},
+    },
     exec::signals,
     model::{
         ids::{LoopName, RunId},
@@ -98,11 +101,7 @@ fn follow(context: &Context, project: &Project, only: Option<&LoopName>) -> Resu
             printed.entry(run.clone()).or_default();
         }
         for ((run, name), count) in &mut printed {
-            let progress =
-                text::decode(&std::fs::read(project.progress_file(name, run)).unwrap_or_default());
-            for line in
-                progress.split_inclusive('\n').filter(|line| line.ends_with('\n')).skip(*count)
-            {
+            for line in Progress::of_run(project, name, run).iter().skip(*count) {
                 let line = format!("{name} {}", text::printable(line.trim_end()));
                 if context.json {
                     view::remark(line);

@@ -160,13 +160,7 @@ fn landed(project: &Project) -> Result<ExitCode> {
     if troubles.is_empty() {
         Ok(ExitCode::SUCCESS)
     } else {
-        Err(problem(
-            troubles.join(
-                "
-",
-            ),
-            "nothing is lost; the next tick tries again",
-        ))
+        Err(problem(troubles.join("\n"), "nothing is lost; the next tick tries again"))
     }
 }
 

@@ -1,6 +1,7 @@
 //! What `loops` keeps outside the checkout, under the user's state directory.
 
 use std::{
+    cell::OnceCell,
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
 };
@@ -25,7 +26,11 @@ pub struct Home {
     pub all: PathBuf,
     own: PathBuf,
     lanes: PathBuf,
+    passing: OnceCell<[Passing; 4]>,
 }
+
+/// A folder, with and without links on its way, and what a text says in its place.
+type Passing = ([String; 2], &'static str);
 
 /// A path from a setting: `~` is the home, and a relative one starts at the checkout.
 pub fn expand(path: &str, repo: &Repo) -> PathBuf {
@@ -56,7 +61,7 @@ impl Home {
             .lane_dir
             .as_ref()
             .map_or_else(|| all.join(&name).join("lanes"), |dir| expand(dir, repo).join(&name));
-        Ok(Self { own: all.join(name), all, lanes })
+        Ok(Self { own: all.join(name), all, lanes, passing: OnceCell::new() })
     }
 
     /// Creates the folder, for this user's eyes alone, with `loops` in a `bin` of its own.
@@ -72,6 +77,22 @@ impl Home {
         Ok(fs_err::rename(draft, link)?)
     }
 
+    /// Below these come a loop's name and one more folder: the lane, the run or the version.
+    fn passing_folders(&self) -> &[Passing; 4] {
+        self.passing.get_or_init(|| {
+            let real_own = self.own.canonicalize().unwrap_or_else(|_| self.own.clone());
+            let real_lanes = self.lanes.canonicalize().unwrap_or_else(|_| self.lanes.clone());
+            let own = |folder| [real_own.join(folder), self.own.join(folder)];
+            [
+                ([real_lanes, self.lanes.clone()], "."),
+                (own("runs"), "$LOOPS_RUN"),
+                (own("desks"), "$LOOPS_RUN"),
+                (own("rules"), "$LOOPS_DIR"),
+            ]
+            .map(|(folders, name)| (folders.map(|folder| format!("{}/", folder.display())), name))
+        })
+    }
+
     /// `text` with the paths of this machine made relative: to the worktree, the checkout or the
     /// home.
     pub fn without_paths(&self, repo: &Repo, text: &str) -> String {
@@ -79,21 +100,16 @@ impl Home {
         if !text.contains('/') {
             return text;
         }
-        let (runs, rules) = (self.own.join("runs"), self.own.join("rules"));
-        // Below these come a loop's name and one more folder: the lane, the run or the version.
-        for (folder, stands_for) in
-            [(&self.lanes, "."), (&runs, "$LOOPS_RUN"), (&rules, "$LOOPS_DIR")]
-        {
-            let real = folder.canonicalize().unwrap_or_else(|_| folder.clone());
-            for prefix in [real, folder.clone()].map(|folder| format!("{}/", folder.display())) {
-                let mut pieces = text.split(&prefix);
+        for (prefixes, stands_for) in self.passing_folders() {
+            for prefix in prefixes {
+                let mut pieces = text.split(prefix);
                 let first = pieces.next().unwrap_or_default().to_owned();
                 text = pieces.fold(first, |done, piece| {
                     let rest = piece
                         .split_once('/')
                         .map_or(piece, |(_, rest)| rest)
                         .trim_start_matches(|c: char| c.is_alphanumeric() || c == '-');
-                    match rest.strip_prefix('/').filter(|_| stands_for == ".") {
+                    match rest.strip_prefix('/').filter(|_| *stands_for == ".") {
                         Some(relative) => done + relative,
                         None => done + stands_for + rest,
                     }
@@ -151,6 +167,15 @@ impl Home {
     /// Each role has its own, so that an agent cannot plant a package for the checks.
     pub fn cache(&self, name: &LoopName, role: Role) -> PathBuf {
         self.own.join("cache").join(name.as_str()).join(role.to_string())
+    }
+
+    pub fn progress(&self, name: &LoopName) -> PathBuf {
+        self.own.join("progress").join(name.as_str())
+    }
+
+    /// Where a loop's sources find the state and leave their answers.
+    pub fn standing_desk(&self, name: &LoopName) -> PathBuf {
+        self.own.join("desks").join(name.as_str()).join("discover")
     }
 
     pub fn rules(&self, name: &LoopName) -> PathBuf {

@@ -19,7 +19,7 @@ use crate::{
         contract::Contract,
         document::Flaw,
         entry::Entry,
-        ids::{EntryId, LoopName, RunId, Version},
+        ids::{EntryId, LoopName, Version},
         paths,
     },
     policy::secrets::Secrets,
@@ -241,10 +241,5 @@ impl Project {
             .chain(entry.about.clone())
             .filter_map(|id| self.private_note(&id));
         notes.map(|(_, text)| text).reduce(|all, text| format!("{all}\n\n{text}"))
-    }
-
-    /// Where a run writes what it is doing.
-    pub fn progress_file(&self, name: &LoopName, run: &RunId) -> PathBuf {
-        self.home.run(name, run).join("progress.log")
     }
 }

@@ -37,10 +37,13 @@ fn is_ready(project: &Project, contract: &Contract, state: &State) -> bool {
             || project.missing_needs(contract).is_none())
 }
 
+pub fn is_ci() -> bool {
+    std::env::var("CI")
+        .is_ok_and(|value| !matches!(value.to_lowercase().as_str(), "" | "0" | "false"))
+}
+
 pub fn runs_here(contract: &Contract) -> bool {
-    let is_ci = std::env::var("CI")
-        .is_ok_and(|value| !matches!(value.to_lowercase().as_str(), "" | "0" | "false"));
-    contract.runs_on.is_none_or(|place| (place == Place::Ci) == is_ci)
+    contract.runs_on.is_none_or(|place| (place == Place::Ci) == is_ci())
 }
 
 pub fn is_due(contract: &Contract, state: &State, now: Timestamp) -> bool {

@@ -68,7 +68,7 @@ impl Env {
                 self.0.entry(name.into()).or_insert_with(|| user.clone());
             }
         }
-        self.set_path(self.search_path());
+        self.set_path(self.program_dirs().collect());
     }
 
     /// The account's name from the password file, or else that of its own home folder.
@@ -123,7 +123,7 @@ impl Env {
         if program.contains('/') {
             return Some(program.into()).filter(is_program);
         }
-        self.search_path().iter().map(|dir| dir.join(program)).find(is_program)
+        self.program_dirs().map(|dir| dir.join(program)).find(is_program)
     }
 
     pub(super) fn home(&self) -> Option<PathBuf> {
@@ -144,15 +144,11 @@ impl Env {
     }
 
     /// Relative entries are left out: in a lane they would name programs that an agent wrote.
-    fn search_path(&self) -> Vec<PathBuf> {
-        let mut dirs: Vec<_> = self.path().filter(|dir| dir.is_absolute()).collect();
+    fn program_dirs(&self) -> impl Iterator<Item = PathBuf> {
         let in_home = HOME_PROGRAM_DIRS.split(' ').filter_map(|dir| Some(self.home()?.join(dir)));
-        for dir in in_home.chain(SYSTEM_PROGRAM_DIRS.split(' ').map(PathBuf::from)) {
-            if !dirs.contains(&dir) && dir.is_dir() {
-                dirs.push(dir);
-            }
-        }
-        dirs
+        let usual = in_home.chain(SYSTEM_PROGRAM_DIRS.split(' ').map(PathBuf::from));
+        let unlisted = usual.filter(|dir| self.path().all(|listed| listed != *dir) && dir.is_dir());
+        self.path().filter(|dir| dir.is_absolute()).chain(unlisted)
     }
 
     fn set_path(&mut self, mut dirs: Vec<PathBuf>) {

@@ -3,7 +3,6 @@
 use std::{
     ffi::OsString,
     fmt,
-    fs::File,
     ops::ControlFlow,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
@@ -13,7 +12,7 @@ use std::{
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Env, Output, Sandbox, capture::Capture, protocol::Request, running::Running, signals};
+use super::{Env, Output, Sandbox, capture::Capture, running::Running, signals};
 use crate::error::problem;
 
 pub struct Job<'a> {
@@ -25,9 +24,6 @@ pub struct Job<'a> {
     pub stdin: Vec<u8>,
     pub deadline: Instant,
     pub sandbox: Option<&'a Sandbox>,
-    /// A locked file that stays open until every descendant is dead, even if `loops` is killed.
-    /// The command does not inherit it.
-    pub hold: Option<&'a File>,
     pub soft_stop: SoftStop,
     /// Runs to its end although `loops` was or gets signalled, as saving the lane's work must.
     pub survives_interrupt: bool,
@@ -36,7 +32,7 @@ pub struct Job<'a> {
 }
 
 /// The signal that asks the command to wind up before its whole tree is ended.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum SoftStop {
     #[default]
     Term,
@@ -103,7 +99,6 @@ impl<'a> Job<'a> {
             stdin: Vec::new(),
             deadline,
             sandbox: None,
-            hold: None,
             soft_stop: SoftStop::default(),
             survives_interrupt: false,
             stops_when_full: false,
@@ -120,11 +115,11 @@ impl<'a> Job<'a> {
         if self.is_interrupted() {
             return Ok(Ending::Interrupted);
         }
-        let request = self.request()?;
-        if request.time_left.is_zero() {
+        let program = self.program()?;
+        if Instant::now() >= self.deadline {
             return Ok(Ending::TimedOut);
         }
-        Running::start(&self, &request)?.follow(observer)
+        Running::start(&self, &program)?.follow(observer)
     }
 
     /// Keeps the first and the last `limit / 2` bytes of each stream.
@@ -138,23 +133,9 @@ impl<'a> Job<'a> {
         !self.survives_interrupt && signals::interrupted()
     }
 
-    fn request(&self) -> Result<Request> {
+    fn program(&self) -> Result<PathBuf> {
         let dir = std::path::absolute(self.dir)?;
         anyhow::ensure!(dir.is_dir(), "cannot run a command in {}: no such folder", dir.display());
-        let mut env = self.env.clone();
-        env.set("PWD", &dir);
-        Ok(Request {
-            program: self.program(&dir)?.into(),
-            argv: self.argv.clone(),
-            dir: dir.into(),
-            env: env.iter().map(|(name, value)| (name.into(), value.into())).collect(),
-            time_left: self.deadline.saturating_duration_since(Instant::now()),
-            soft_stop: self.soft_stop,
-            sandbox: self.sandbox.cloned(),
-        })
-    }
-
-    fn program(&self, dir: &Path) -> Result<PathBuf> {
         let name = self.argv.first().context("the command is empty")?;
         let found = if name.as_bytes().contains(&b'/') {
             Some(dir.join(name)).filter(|path| path.exists())

@@ -7,13 +7,14 @@
 
 mod capture;
 pub mod env;
+mod fork;
 mod job;
 mod processes;
 mod protocol;
 mod running;
 pub mod sandbox;
 pub mod signals;
-pub mod supervisor;
+mod supervisor;
 
 pub use capture::Output;
 pub use env::Env;

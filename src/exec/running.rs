@@ -1,29 +1,27 @@
 //! The side of a job that stays in `loops`: start a supervisor, feed stdin, pass output on.
 
 use std::{
-    fs::File,
     io::{self, ErrorKind, PipeReader, PipeWriter, Read, Write},
     ops::ControlFlow,
-    os::{
-        fd::{AsFd, OwnedFd},
-        unix::{net::UnixStream, process::CommandExt},
-    },
-    path::PathBuf,
-    process::{Child, Command},
+    os::{fd::AsFd, unix::net::UnixStream},
+    path::Path,
     time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, anyhow};
 use rustix::{
+    buffer::spare_capacity,
     event::{PollFd, PollFlags},
-    io::ioctl_fionbio,
-    process::{Pid, Signal, kill_process_group},
+    io::{ioctl_fionbio, retry_on_intr},
+    process::{Pid, Signal, WaitOptions, kill_process, kill_process_group, waitpid},
 };
 
 use super::{
     Ending, Job, Observer, Stream, end_strays,
-    protocol::{self, Report, Request},
-    signals, supervisor,
+    fork::{Side, fork},
+    protocol::{self, Report},
+    signals,
+    supervisor::{self, Streams},
 };
 use crate::error::problem;
 
@@ -34,7 +32,7 @@ const LAST_READS: usize = 64;
 
 pub struct Running<'a> {
     job: &'a Job<'a>,
-    supervisor: Child,
+    supervisor: Pid,
     control: UnixStream,
     reports: Vec<u8>,
     stdin: Option<PipeWriter>,
@@ -47,7 +45,7 @@ pub struct Running<'a> {
 }
 
 impl<'a> Running<'a> {
-    pub fn start(job: &'a Job<'a>, request: &Request) -> Result<Self> {
+    pub fn start(job: &'a Job<'a>, program: &Path) -> Result<Self> {
         let (control, their_control) = UnixStream::pair()?;
         let (their_stdin, stdin) = io::pipe()?;
         let (stdout, their_stdout) = io::pipe()?;
@@ -55,17 +53,16 @@ impl<'a> Running<'a> {
         for pipe in [stdin.as_fd(), stdout.as_fd(), stderr.as_fd()] {
             ioctl_fionbio(pipe, true)?;
         }
-        let supervisor = Command::new(own_program()?)
-            .arg0("loops")
-            .arg(supervisor::ARGUMENT)
-            .stdin(OwnedFd::from(their_control))
-            .stdout(their_stdout)
-            .stderr(their_stderr)
-            .spawn()
-            .context("cannot start a supervisor process")?;
-        request
-            .send(&control, their_stdin.as_fd(), job.hold.map(File::as_fd))
-            .context("cannot reach the supervisor process")?;
+        let supervisor = match fork().context("cannot start a supervisor process")? {
+            Side::Parent { child } => child,
+            Side::Child(exit) => exit.after(|| {
+                // With these open, the supervisor would not notice when `loops` closes them or dies.
+                drop((control, stdin, stdout, stderr));
+                let streams =
+                    Streams { stdin: their_stdin, stdout: their_stdout, stderr: their_stderr };
+                supervisor::main(job, program, streams, &their_control);
+            }),
+        };
         control.set_nonblocking(true)?;
         Ok(Self {
             job,
@@ -75,7 +72,7 @@ impl<'a> Running<'a> {
             stdin: Some(stdin),
             unwritten: &job.stdin,
             outputs: vec![(Stream::Out, stdout), (Stream::Err, stderr)],
-            buffer: vec![0; CHUNK],
+            buffer: Vec::with_capacity(CHUNK),
             stop_reason: None,
             give_up_at: job.deadline + 2 * supervisor::LONGEST_STOP,
         })
@@ -101,10 +98,10 @@ impl<'a> Running<'a> {
                 }
             }
             if now >= self.give_up_at {
-                self.supervisor.kill()?;
+                kill_process(self.supervisor, Signal::KILL)?;
             }
         }
-        self.supervisor.wait()?;
+        retry_on_intr(|| waitpid(Some(self.supervisor), WaitOptions::empty()))?;
         for _ in 0..LAST_READS {
             if !self.pass_output_on(observer) {
                 break;
@@ -136,14 +133,17 @@ impl<'a> Running<'a> {
     /// Reads each stream once, so that a flood cannot starve the rest. True if anything came.
     fn pass_output_on(&mut self, observer: &mut dyn Observer) -> bool {
         let (mut has_read, mut wants_stop) = (false, false);
-        self.outputs.retain_mut(|(stream, pipe)| match pipe.read(&mut self.buffer) {
-            Ok(0) => false,
-            Ok(length) => {
-                has_read = true;
-                wants_stop |= observer.output(*stream, &self.buffer[..length]).is_break();
-                true
+        self.outputs.retain(|(stream, pipe)| {
+            self.buffer.clear();
+            match rustix::io::read(pipe, spare_capacity(&mut self.buffer)) {
+                Ok(0) => false,
+                Ok(_) => {
+                    has_read = true;
+                    wants_stop |= observer.output(*stream, &self.buffer).is_break();
+                    true
+                }
+                Err(error) => is_transient(&error.into()),
             }
-            Err(error) => is_transient(&error),
         });
         if wants_stop {
             self.stop(Ending::Stopped);
@@ -191,11 +191,6 @@ impl<'a> Running<'a> {
             end_strays(&run_id.to_string_lossy());
         }
     }
-}
-
-fn own_program() -> io::Result<PathBuf> {
-    // This link still works after an upgrade has replaced the binary under a running `loops`.
-    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
 }
 
 fn is_transient(error: &io::Error) -> bool {

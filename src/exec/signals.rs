@@ -30,6 +30,10 @@ pub fn install() -> Result<()> {
     Ok(())
 }
 
+pub(super) fn forget() {
+    INTERRUPTED.store(false, Ordering::SeqCst);
+}
+
 pub fn interrupted() -> bool {
     INTERRUPTED.load(Ordering::SeqCst)
 }

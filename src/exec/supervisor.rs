@@ -1,15 +1,14 @@
 //! The process between `loops` and a command, which sees to it that nothing outlives the job.
 //!
-//! It is this same binary. It has a session of its own, so whatever kills `loops` or its process
-//! group misses it, and on Linux it adopts every orphan below it, so nothing can detach.
+//! It is a fork of `loops`, so it holds the run's lock until the job's processes are gone. It has a
+//! session of its own, so whatever kills `loops` or its process group misses it, and on Linux it
+//! adopts every orphan below it, so nothing can detach.
 
 use std::{
-    io::{self, Read},
-    os::{
-        fd::{AsFd, OwnedFd},
-        unix::{net::UnixStream, process::CommandExt},
-    },
-    process::{Command, ExitCode},
+    io::{self, PipeReader, PipeWriter, Read},
+    os::unix::{net::UnixStream, process::CommandExt},
+    path::Path,
+    process::Command,
     time::{Duration, Instant},
 };
 
@@ -21,14 +20,8 @@ use rustix::{
 };
 use signal_hook::consts::SIGCHLD;
 
-use super::{
-    Ending, SoftStop, processes,
-    protocol::{Report, Request},
-    signals,
-};
+use super::{Ending, Job, SoftStop, processes, protocol::Report, signals};
 use crate::error::Problem;
-
-pub(super) const ARGUMENT: &str = "__supervise";
 
 /// For the command to wind up after the soft stop.
 const SOFT_GRACE: Duration = Duration::from_secs(2);
@@ -41,46 +34,46 @@ const RECHECK: Duration = Duration::from_millis(20);
 pub(super) const LONGEST_STOP: Duration =
     SOFT_GRACE.saturating_add(TERM_GRACE).saturating_add(KILL_PATIENCE);
 
-/// Acts as a supervisor if this process was started as one. Call it first in `main`.
-pub fn main_if_asked() -> Option<ExitCode> {
-    if std::env::args_os().nth(1)? != ARGUMENT {
-        return None;
-    }
-    let Ok(control) = io::stdin().as_fd().try_clone_to_owned().map(UnixStream::from) else {
-        return Some(ExitCode::FAILURE);
-    };
-    Some(match supervise(&control) {
-        Ok(ending) => {
-            Report::Ended(ending).send(&control);
-            ExitCode::SUCCESS
-        }
-        Err(error) => {
-            let remedy = error.downcast_ref::<Problem>().map(|problem| problem.remedy.clone());
-            Report::Failed { cause: format!("{error:#}"), remedy }.send(&control);
-            ExitCode::FAILURE
-        }
-    })
+/// The command's ends of its standard streams.
+pub(super) struct Streams {
+    pub stdin: PipeReader,
+    pub stdout: PipeWriter,
+    pub stderr: PipeWriter,
 }
 
-fn supervise(control: &UnixStream) -> Result<Ending> {
+/// All that the supervisor's process does.
+pub(super) fn main(job: &Job, program: &Path, streams: Streams, control: &UnixStream) {
+    let report = match supervise(job, program, streams, control) {
+        Ok(ending) => Report::Ended(ending),
+        Err(error) => {
+            let remedy = error.downcast_ref::<Problem>().map(|problem| problem.remedy.clone());
+            Report::Failed { cause: format!("{error:#}"), remedy }
+        }
+    };
+    report.send(control);
+}
+
+fn supervise(job: &Job, program: &Path, streams: Streams, control: &UnixStream) -> Result<Ending> {
     process::setsid().context("cannot start a session")?;
     #[cfg(target_os = "linux")]
-    process::set_child_subreaper(Some(process::getpid())).context("cannot adopt orphans")?;
+    {
+        process::set_child_subreaper(Some(process::getpid())).context("cannot adopt orphans")?;
+        super::fork::rename_process(c"supervisor");
+    }
     let wakeups = wakeups()?;
-    let (request, files) = Request::receive(control)?;
-    let deadline = Instant::now() + request.time_left;
     control.set_nonblocking(true)?;
 
-    let mut tree = Tree { command: spawn(&request, files.stdin)?, ending: None, wakeups };
+    let mut tree = Tree { command: spawn(job, program, streams)?, ending: None, wakeups };
     Report::Started { pid: tree.command.as_raw_nonzero().get() }.send(control);
-    let ending = tree.watch(control, deadline, request.soft_stop);
+    let ending = tree.watch(control, job.deadline, job.soft_stop);
     tree.end();
-    drop(files.hold);
     ending
 }
 
 /// A socket that turns readable when a child ends or this process is told to.
 fn wakeups() -> Result<UnixStream> {
+    // A signal from before was meant for `loops`, which says if the job is to stop.
+    signals::forget();
     signals::install()?;
     let (reader, writer) = UnixStream::pair()?;
     reader.set_nonblocking(true)?;
@@ -90,19 +83,21 @@ fn wakeups() -> Result<UnixStream> {
     Ok(reader)
 }
 
-fn spawn(request: &Request, stdin: OwnedFd) -> Result<Pid> {
-    let (name, arguments) = request.argv.split_first().context("the command is empty")?;
-    let mut command = if let Some(sandbox) = &request.sandbox {
-        sandbox.command(&request.program)?
-    } else {
-        Command::new(&request.program)
+fn spawn(job: &Job, program: &Path, streams: Streams) -> Result<Pid> {
+    let (name, arguments) = job.argv.split_first().context("the command is empty")?;
+    let mut command = match job.sandbox {
+        Some(sandbox) => sandbox.command(program.as_os_str())?,
+        None => Command::new(program),
     };
     let child = command
         .args(arguments)
-        .current_dir(&request.dir)
+        .current_dir(job.dir)
         .env_clear()
-        .envs(request.env.iter().map(|(name, value)| (name, value)))
-        .stdin(stdin)
+        .envs(job.env.iter())
+        .env("PWD", std::path::absolute(job.dir)?)
+        .stdin(streams.stdin)
+        .stdout(streams.stdout)
+        .stderr(streams.stderr)
         // A script's `kill 0` must not reach the supervisor.
         .process_group(0)
         .spawn()

@@ -277,8 +277,8 @@ impl Run<'_> {
             action: String::new(),
             transcript: Transcript::default(),
         };
-        let mut job = self
-            .job(Job::new(launch.argv, &worktree.dir, desk.env.clone(), self.deadline()), &desk);
+        let mut job =
+            desk.confine(Job::new(launch.argv, &worktree.dir, desk.env.clone(), self.deadline()));
         job.stdin = prompt.into();
         job.soft_stop = if launch.stop_with_sigint { SoftStop::Int } else { SoftStop::Term };
         let ending = worktree.exposed(|| job.stream(&mut listener));

@@ -86,6 +86,10 @@ impl Desk {
         self.dir.join("evidence")
     }
 
+    pub fn confine<'j>(&'j self, job: Job<'j>) -> Job<'j> {
+        Job { sandbox: self.sandbox.as_ref(), ..job }
+    }
+
     pub fn reports(&self) -> Reports {
         let lines = read_untrusted(&self.dir.join("reports"), MOST_REPORT_BYTES);
         Reports::parse(&text::decode(&lines.unwrap_or_default()), self.role)
@@ -146,6 +150,23 @@ impl Run<'_> {
         self.project.private_text(entry)
     }
 
+    fn furnish_desk(&self, dir: PathBuf) -> Result<PathBuf> {
+        fs_err::create_dir_all(dir.join("evidence"))?;
+        fs_err::write(dir.join("state.md"), &self.memory)?;
+        Ok(dir)
+    }
+
+    /// Most runs only ask their sources, and most sources leave the desk as they found it.
+    fn standing_desk(&self) -> Result<PathBuf> {
+        let dir = self.project.home.standing_desk(self.this.name());
+        let state = read_untrusted(&dir.join("state.md"), MOST_REPORT_BYTES);
+        let is_as_new = state.is_some_and(|state| state == self.memory.as_bytes())
+            && names_in(&dir) == ["evidence", "state.md"]
+            && std::fs::read_dir(dir.join("evidence"))
+                .is_ok_and(|mut files| files.next().is_none());
+        if is_as_new { Ok(dir) } else { remove_path(&dir).and_then(|()| self.furnish_desk(dir)) }
+    }
+
     /// A fresh desk for one command in `workdir`.
     pub(super) fn desk(
         &self,
@@ -154,10 +175,12 @@ impl Run<'_> {
         workdir: &Path,
         entry: Option<&Entry>,
     ) -> Result<Desk> {
-        let desks = self.dir.join("desks");
-        let dir = desks.join(format!("{}-{role}", names_in(&desks).len()));
-        fs_err::create_dir_all(dir.join("evidence"))?;
-        fs_err::write(dir.join("state.md"), &self.memory)?;
+        let dir = if (role, trust) == (Role::Discover, Trust::Trunk) {
+            self.standing_desk()?
+        } else {
+            let desks = self.dir.join("desks");
+            self.furnish_desk(desks.join(format!("{}-{role}", names_in(&desks).len())))?
+        };
         let (home, rules) = (&self.project.home, self.rules_dir()?);
         let mut env = Env::allow_listed();
         self.variables
@@ -240,11 +263,6 @@ impl Run<'_> {
         Ok(desk)
     }
 
-    pub(super) fn job<'j>(&'j self, mut job: Job<'j>, desk: &'j Desk) -> Job<'j> {
-        (job.sandbox, job.hold) = (desk.sandbox.as_ref(), Some(&self.lock.0));
-        job
-    }
-
     /// Runs a shell command to its end. A deadline or a signal comes back as a
     /// [`Halt`](super::Halt).
     pub(super) fn shell(&self, command: &str, desk: &Desk, worktree: &Worktree) -> Result<Output> {
@@ -252,7 +270,7 @@ impl Run<'_> {
             let mut job = Job::shell(command, &worktree.dir, desk.env.clone(), self.deadline());
             // A part of a listing is of no use, so an endless one need not run into the deadline.
             job.stops_when_full = desk.role == Role::Discover;
-            self.job(job, desk).capture(MOST_OUTPUT_BYTES)
+            desk.confine(job).capture(MOST_OUTPUT_BYTES)
         };
         let output = if desk.trust == Trust::Sandboxed { worktree.exposed(run) } else { run() }?;
         if matches!(output.ending, Ending::TimedOut | Ending::Interrupted) {

@@ -17,6 +17,7 @@ mod inspect;
 mod lanes;
 mod marker;
 mod plan;
+mod progress;
 mod propose;
 mod record;
 mod recover;
@@ -29,13 +30,14 @@ mod stages;
 mod terms;
 mod verify;
 
-use std::{io::Write, path::PathBuf, time::Instant};
+use std::{path::PathBuf, time::Instant};
 
 use anyhow::Result;
 pub use desk::credential_in_git_config;
 pub use inspect::{Inspection, edit_refusal, inspect};
 use jiff::Timestamp;
 pub use marker::{Marker, lock_name};
+pub use progress::Progress;
 pub use propose::Evolution;
 pub use record::FAILING_ALERT;
 pub use recover::recover_all;
@@ -73,7 +75,9 @@ struct Run<'a> {
     trigger: Trigger<'a>,
     request: Request,
     watcher: &'a dyn Watcher,
-    lock: &'a Lock,
+    /// Only the lock's holder may run the loop.
+    _lock: &'a Lock,
+    progress: Option<Progress>,
     limits: Limits,
     id: RunId,
     started: Instant,
@@ -203,7 +207,8 @@ impl<'a> Run<'a> {
             trigger: Trigger::Person,
             request: Request::default(),
             watcher,
-            lock,
+            _lock: lock,
+            progress: Progress::open(project, this.name()).ok(),
             limits: this.contract.limits(),
             started: Instant::now(),
             began,
@@ -271,21 +276,11 @@ impl<'a> Run<'a> {
 
     /// Leaves a line for `loops log --follow`.
     fn jot(&self, action: &str) {
-        let line = format!(
-            "{:>5}s {}{}{action}\n",
-            self.started.elapsed().as_secs(),
-            self.stage,
-            if action.is_empty() { "" } else { ": " }
-        );
-        let file = self.project.progress_file(&self.contract.name, &self.id);
-        // Progress is a courtesy, and never fails a run.
-        let _ = std::fs::create_dir_all(&self.dir).and_then(|()| {
-            std::fs::File::options()
-                .create(true)
-                .append(true)
-                .open(file)?
-                .write_all(line.as_bytes())
-        });
+        let (seconds, colon) =
+            (self.started.elapsed().as_secs(), if action.is_empty() { "" } else { ": " });
+        if let Some(progress) = &self.progress {
+            progress.add(&self.id, &format!("{seconds:>5}s {}{colon}{action}", self.stage));
+        }
     }
 
     /// Keeps transcripts, and nothing of a run that had no agent.

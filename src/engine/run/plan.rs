@@ -201,7 +201,10 @@ impl Run<'_> {
             return Ok(());
         };
         let mut facts = Facts::of(&lease.run, None);
-        facts.costs.insert(Role::Executor, Cost::UNKNOWN);
+        // A run that only sends drafts reserves nothing.
+        if books.state.spent.get(&lease.run) != Some(&Money::ZERO) {
+            facts.costs.insert(Role::Executor, Cost::UNKNOWN);
+        }
         books.notes.push(format!("the lease of run {} ran out", lease.run));
         self.block_exhausted(books);
         txn.append_log(
@@ -340,6 +343,8 @@ impl Run<'_> {
     pub(super) fn ready_to_start(&self, allowance: Allowance) -> Result<Allowance, Halt> {
         self.check_time()
             .and_then(|()| self.check_sandbox())
+            // If the run dies, its folder shows which agents it had started.
+            .and_then(|()| Ok(fs_err::create_dir_all(&self.dir)?))
             .map(|()| allowance)
             .map_err(|error| Halt::of(&error))
     }

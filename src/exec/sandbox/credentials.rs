@@ -53,8 +53,6 @@ pub fn places(env: &Env) -> Vec<PathBuf> {
     places.extend(npmrc_with_login(env).map(|(path, _)| path));
     let linked: Vec<_> = places.iter().flat_map(|place| linked_files(place)).collect();
     places.extend(linked);
-    // `NETRC=/dev/null` is a way to say "none", and that device has to stay readable.
-    places.retain(|place| !fs_err::canonicalize(place).is_ok_and(|it| it.starts_with("/dev")));
     places
 }
 
@@ -104,12 +102,10 @@ mod tests {
     fn moved_and_default_places_are_both_hidden() {
         let mut env = Env::default();
         env.set("HOME", "/h").set("XDG_CONFIG_HOME", "/x").set("GNUPGHOME", "/g");
-        env.set("NETRC", "/dev/null");
         let places = places(&env);
         for place in ["/h/.ssh", "/h/.config/gh", "/x/gh", "/g", "/h/.cargo/credentials.toml"] {
             assert!(places.contains(&place.into()), "{place}");
         }
-        assert!(!places.contains(&"/dev/null".into()));
     }
 
     #[test]

@@ -81,7 +81,8 @@ fn ruleset(sandbox: &Sandbox) -> Result<RulesetCreated> {
     let mut grant = |path: &Path, access: BitFlags<AccessFs>| -> Result<()> {
         // What cannot be opened from here is of no use to the command either.
         let Ok(file) = PathFd::new(path) else { return Ok(()) };
-        let access = if path.is_dir() { access } else { access & AccessFs::from_file(NEWEST) };
+        let on_file = access & AccessFs::from_file(NEWEST);
+        let access = if access == on_file || path.is_dir() { access } else { on_file };
         (&mut ruleset).add_rule(PathBeneath::new(file, access))?;
         Ok(())
     };

@@ -14,7 +14,6 @@ use std::{
 };
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 
 #[cfg(target_os = "linux")]
 use self::landlock as backend;
@@ -25,7 +24,7 @@ use crate::error::problem;
 
 /// Whatever is not listed can be read and not written. Of two paths that both cover a file, the
 /// deeper one decides whether it can be read. Paths that do not exist at the start are skipped.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Sandbox {
     pub writable: Vec<PathBuf>,
     pub hidden: Vec<PathBuf>,
@@ -45,18 +44,22 @@ impl Sandbox {
 
     /// The same rules on real paths.
     fn resolved(&self) -> Self {
-        let real = |path: &PathBuf| fs_err::canonicalize(path).ok();
-        let roots: Vec<_> = self.writable.iter().filter_map(real).collect();
+        // Most hidden paths do not exist, which is quicker to learn than where they would lead.
+        let real = |path: &Path| path.exists().then(|| path.canonicalize().ok())?;
+        let roots: Vec<_> = self.writable.iter().filter_map(|path| real(path)).collect();
         // An earlier command could have put a link in a writable folder, to widen the next grant.
         let granted = |path: &PathBuf| {
             let target = real(path)?;
-            let mut above = path.ancestors().skip(1).filter_map(|it| real(&it.to_owned()));
             let leaves_root = |it: PathBuf| roots.contains(&it) && !target.starts_with(&it);
-            (!above.any(leaves_root)).then_some(target)
+            let has_escaped =
+                target != *path && path.ancestors().skip(1).filter_map(real).any(leaves_root);
+            (!has_escaped).then_some(target)
         };
+        // `NETRC=/dev/null` is a way to say "none", and that device has to stay readable.
+        let hidden = |path: &PathBuf| real(path).filter(|target| !target.starts_with("/dev"));
         Self {
             writable: self.writable.iter().filter_map(granted).collect(),
-            hidden: self.hidden.iter().filter_map(real).collect(),
+            hidden: self.hidden.iter().filter_map(hidden).collect(),
             readable: self.readable.iter().filter_map(granted).collect(),
         }
     }
@@ -111,5 +114,11 @@ mod tests {
         let writable = vec![lane.clone(), lane.join("build"), lane.join("out"), root.join("none")];
         let resolved = Sandbox { writable, ..Sandbox::default() }.resolved();
         assert_eq!(resolved.writable, [lane.clone(), lane.join("build")]);
+    }
+
+    #[test]
+    fn a_device_is_never_hidden() {
+        let hidden = vec!["/dev/null".into()];
+        assert!(Sandbox { hidden, ..Sandbox::default() }.resolved().hidden.is_empty());
     }
 }

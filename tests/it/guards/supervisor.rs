@@ -116,6 +116,17 @@ fn if_the_supervisor_is_killed_too_the_next_tick_ends_the_agent() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn killing_loops_by_its_name_or_command_line_would_miss_the_supervisor() {
+    let world = World::with_loop(
+        "look",
+        "[[discover]]\nrun = 'cat /proc/$PPID/cmdline /proc/$PPID/comm | tr -d \"\\000\"'",
+    );
+    world.run("look", "ok");
+    assert_eq!(world.entries()[0]["key"], "supervisorsupervisor");
+}
+
+#[test]
 fn an_agent_gets_no_terminal_and_its_input_ends() {
     let world = scripted("cat > /dev/null; (: < /dev/tty) || touch alone", "");
     let mut run = start(&world, &["run", "fix"]);

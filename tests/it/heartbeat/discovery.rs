@@ -243,3 +243,12 @@ fn a_local_trial_neither_closes_nor_unmutes_what_its_source_leaves_out() {
     world.run("triage", "empty");
     assert_eq!(world.field("noise", "status"), "rejected");
 }
+
+#[test]
+fn a_source_finds_nothing_that_the_last_one_left_on_its_desk() {
+    let source = r#"[[discover]]
+run = 'ls "$LOOPS_EVIDENCE"; grep stale "$LOOPS_REPORTS" 2> /dev/null; touch "$LOOPS_EVIDENCE/old"; loops report metric stale 1'"#;
+    let world = World::with_loop("look", &format!("{source}\n{source}"));
+    world.run("look", "empty");
+    world.run("look", "empty");
+}

@@ -1,0 +1,43 @@
+//! What a loop's runs are doing, for `loops log --follow`: a line for each step, after the run's id.
+
+use std::io::Write;
+
+use anyhow::Result;
+
+use crate::{
+    engine::project::Project,
+    model::{
+        ids::{LoopName, RunId},
+        text,
+    },
+};
+
+/// The next run empties a file of this size.
+const FULL_BYTES: u64 = 64 << 10;
+
+pub struct Progress(fs_err::File);
+
+impl Progress {
+    /// The caller holds the loop's lock.
+    pub(super) fn open(project: &Project, name: &LoopName) -> Result<Self> {
+        let file = crate::git::open_to_append(&project.home.progress(name))?;
+        if file.metadata()?.len() >= FULL_BYTES {
+            file.set_len(0)?;
+        }
+        Ok(Self(file))
+    }
+
+    pub(super) fn add(&self, run: &RunId, line: &str) {
+        // Progress is a courtesy, and never fails a run.
+        let _ = self.0.file().write_all(format!("{run} {line}\n").as_bytes());
+    }
+
+    /// The whole lines that a run has written so far.
+    pub fn of_run(project: &Project, name: &LoopName, run: &RunId) -> Vec<String> {
+        let all = text::decode(&std::fs::read(project.home.progress(name)).unwrap_or_default());
+        let of_run = |line: &str| {
+            Some(line.strip_suffix('\n')?.strip_prefix(run.as_str())?.strip_prefix(' ')?.to_owned())
+        };
+        all.split_inclusive('\n').filter_map(of_run).collect()
+    }
+}
