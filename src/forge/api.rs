@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::{Location, Token};
@@ -74,6 +74,21 @@ impl Api {
 
     pub fn write(&self, method: &Method, path: &str, body: &Value) -> Result<Reply<'_>> {
         self.send(method, &self.url(path), Some(&Body::json(body)))
+    }
+
+    /// The commit at the head of the branch at `path`.
+    pub fn branch_head(&self, path: &str) -> Result<String> {
+        #[derive(Deserialize)]
+        struct Commit {
+            /// GitHub calls it `sha`.
+            #[serde(alias = "sha")]
+            id: String,
+        }
+        #[derive(Deserialize)]
+        struct Branch {
+            commit: Commit,
+        }
+        Ok(self.get(path)?.json::<Branch>()?.commit.id)
     }
 
     /// Every item of a list.

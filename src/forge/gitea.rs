@@ -164,16 +164,7 @@ impl Forge for Gitea {
     }
 
     fn ci(&self, branch: &str) -> Result<Ci> {
-        #[derive(Deserialize)]
-        struct Commit {
-            id: String,
-        }
-        #[derive(Deserialize)]
-        struct Branch {
-            commit: Commit,
-        }
-        let path = format!("/branches/{}", encode_except(branch, "/"));
-        let commit = self.api.get(&path)?.json::<Branch>()?.commit.id;
+        let commit = self.api.branch_head(&format!("/branches/{}", encode_except(branch, "/")))?;
         let statuses = hub::statuses(&self.api, &commit)?;
         Ok(Ci::new(commit, statuses))
     }

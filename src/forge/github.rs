@@ -197,14 +197,6 @@ impl Forge for GitHub {
 
     fn ci(&self, branch: &str) -> Result<Ci> {
         #[derive(Deserialize)]
-        struct Commit {
-            sha: String,
-        }
-        #[derive(Deserialize)]
-        struct Branch {
-            commit: Commit,
-        }
-        #[derive(Deserialize)]
         struct Output {
             title: Option<String>,
             summary: Option<String>,
@@ -216,8 +208,7 @@ impl Forge for GitHub {
             html_url: Option<String>,
             output: Output,
         }
-        let branch: Branch = self.api.get(&format!("/branches/{}", encode(branch)))?.json()?;
-        let commit = branch.commit.sha;
+        let commit = self.api.branch_head(&format!("/branches/{}", encode(branch)))?;
         let runs: Vec<CheckRun> =
             self.api.list_at(&format!("/commits/{commit}/check-runs"), "/check_runs")?;
         let checks = runs.into_iter().map(|CheckRun { name, conclusion, html_url, output }| {

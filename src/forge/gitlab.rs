@@ -223,14 +223,6 @@ impl Forge for GitLab {
 
     fn ci(&self, branch: &str) -> Result<Ci> {
         #[derive(Deserialize)]
-        struct Commit {
-            id: String,
-        }
-        #[derive(Deserialize)]
-        struct Branch {
-            commit: Commit,
-        }
-        #[derive(Deserialize)]
         struct Job {
             name: String,
             status: String,
@@ -240,8 +232,7 @@ impl Forge for GitLab {
             target_url: Option<String>,
         }
         let branch = encode(branch);
-        let head: Branch = self.api.get(&format!("/repository/branches/{branch}"))?.json()?;
-        let commit = head.commit.id;
+        let commit = self.api.branch_head(&format!("/repository/branches/{branch}"))?;
         let path = format!("/repository/commits/{commit}/statuses?ref={branch}");
         let jobs = self.api.list::<Job>(&path)?.into_iter().map(|job| {
             let state = match job.status.as_str() {

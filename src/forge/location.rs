@@ -74,10 +74,6 @@ pub(super) fn is_github_cloud(host: &str) -> bool {
 }
 
 /// `None` for a plain git remote.
-pub fn locate(settings: &ForgeSettings, remote_url: &str) -> Result<Option<Location>> {
-    locate_with(settings, remote_url, &|name| std::env::var(name).ok())
-}
-
 pub fn locate_with(
     settings: &ForgeSettings,
     remote_url: &str,

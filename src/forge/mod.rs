@@ -16,7 +16,7 @@ use anyhow::{Result, bail};
 use jiff::Timestamp;
 
 pub use self::{
-    location::{Location, Remote, locate, locate_with},
+    location::{Location, Remote, locate_with},
     token::{Token, find_token, token_variables},
     uploads::media_type,
 };
