@@ -12,6 +12,7 @@ use crate::{
     },
     model::{
         check::Artifact,
+        check_report::{self, Printed},
         entry::{Entry, Kind, Status, Verdict},
         ids::CommitId,
         paths,
@@ -24,8 +25,8 @@ pub struct Review {
     pub entry: Entry,
     pub lane: Option<PathBuf>,
     pub changes: Vec<Change>,
-    /// The checks' output, as the journal has it.
-    pub report: Option<String>,
+    /// What each check printed, as the journal has it.
+    pub printed: Vec<Printed>,
     /// Each evidence file, and where to open it.
     pub files: Vec<(String, String)>,
     pub merge_command: Option<String>,
@@ -91,60 +92,59 @@ impl Project {
     }
 
     pub fn review(&self, name: &str) -> Result<Review> {
-        let (repo, view) = (&self.repo, self.journal.view()?);
+        let view = self.journal.view()?;
         let entry = self.as_of_now(Self::find_entry(&view, name)?)?;
-        let mut changes = Vec::new();
+        let changes = self.changes(&entry)?;
+        let can_merge = !changes.is_empty()
+            && entry.status.is_active()
+            && entry.status != Status::Blocked
+            && entry.verdict != Verdict::Failed;
+        let files = entry.evidence.iter().flat_map(|evidence| &evidence.files);
+        Ok(Review {
+            lane: self.lane_dir(&entry),
+            answers: entry.draft.as_ref().and_then(|_| self.private_text(&entry)),
+            printed: printed_by_checks(&view, &entry)?,
+            files: files.map(|file| (file.name.clone(), self.place_of(&entry, file))).collect(),
+            merge_command: can_merge.then(|| self.merge_command(&entry)),
+            changes,
+            entry,
+        })
+    }
+
+    /// What the entry's lane changes, as far as this clone has it.
+    fn changes(&self, entry: &Entry) -> Result<Vec<Change>> {
+        let repo = &self.repo;
         if let Some(lane) = entry.lane
             && let Some(tip) =
-                self.lane_tip(&entry)?.or(lane.tip.map(|tip| tip.0)).filter(|tip| repo.has(*tip))
+                self.lane_tip(entry)?.or(lane.tip.map(|tip| tip.0)).filter(|tip| repo.has(*tip))
             && let Some(base) = repo
                 .merge_base(tip, self.trunk.tip)
                 .filter(|base| *base != tip)
                 .or(Some(lane.base.0).filter(|base| repo.has(*base)))
         {
             let contract = self.bare_loop(&entry.owner)?.contract;
-            changes = inspect(
-                repo,
-                &contract,
-                &Secrets::default(),
-                repo.tree_of(base)?,
-                repo.tree_of(tip)?,
-            )?
-            .changes;
+            let (before, after) = (repo.tree_of(base)?, repo.tree_of(tip)?);
+            return Ok(inspect(repo, &contract, &Secrets::default(), before, after)?.changes);
         }
-        let folder = paths::evidence(&entry.id());
-        let place = |file: &Artifact| {
-            let (local, stored) = (
-                self.home.evidence(&entry.id()).join(&file.name),
-                format!("{folder}/{}", file.name),
-            );
-            let is_checked_out = repo.workdir().is_some_and(|dir| dir.join(&stored).exists());
-            let place = match &file.url {
-                _ if is_checked_out => stored,
-                _ if local.exists() => local.display().to_string(),
-                Some(url) => url.clone(),
-                None if file.in_journal => format!("git show {}:{stored}", self.journal.branch),
-                None => "on the machine that ran the check".to_owned(),
-            };
-            (file.name.clone(), place)
-        };
-        let can_merge = !changes.is_empty()
-            && entry.status.is_active()
-            && entry.status != Status::Blocked
-            && entry.verdict != Verdict::Failed;
-        Ok(Review {
-            lane: self.lane_dir(&entry),
-            answers: entry.draft.as_ref().and_then(|_| self.private_text(&entry)),
-            report: entry
-                .evidence
-                .as_ref()
-                .map(|_| view.read(&paths::check_report(&entry.id())))
-                .transpose()?
-                .flatten(),
-            files: entry.evidence.iter().flat_map(|evidence| &evidence.files).map(place).collect(),
-            merge_command: can_merge.then(|| self.merge_command(&entry)),
-            changes,
-            entry,
-        })
+        Ok(Vec::new())
     }
+
+    /// Where a person can open a file of evidence.
+    fn place_of(&self, entry: &Entry, file: &Artifact) -> String {
+        let local = self.home.evidence(&entry.id()).join(&file.name);
+        let stored = format!("{}/{}", paths::evidence(&entry.id()), file.name);
+        let is_checked_out = self.repo.workdir().is_some_and(|dir| dir.join(&stored).exists());
+        match &file.url {
+            _ if is_checked_out => stored,
+            _ if local.exists() => local.display().to_string(),
+            Some(url) => url.clone(),
+            None if file.in_journal => format!("git show {}:{stored}", self.journal.branch),
+            None => "on the machine that ran the check".to_owned(),
+        }
+    }
+}
+
+pub(super) fn printed_by_checks(view: &Txn, entry: &Entry) -> Result<Vec<Printed>> {
+    let report = view.read(&paths::check_report(&entry.id()))?;
+    Ok(check_report::printed(&report.unwrap_or_default()))
 }

@@ -46,15 +46,19 @@ pub fn describe(
             Err(flaw) => warnings.push(format!("{} cannot run: {flaw}", folder.name)),
         }
     }
-    if let Some(name) =
-        config.remote.as_ref().filter(|name| target.is_hosted() && *name != "origin")
+    if let Some(remote) = project.remote()
+        && target.is_hosted()
+        && remote.name != "origin"
+        && remote.tip(&project.journal.branch)?.is_none()
     {
-        warnings.push(format!("the job's clone has only the remote origin, so it cannot reach {name}; run `git remote rename {name} origin`, and set remote = \"origin\" in .loops/config.toml"));
+        warnings.push(format!(
+            "the job's clone knows {} only as origin, and by the journal that it has; run `loops sync` first",
+            remote.name
+        ));
     }
     // Files to commit belong in this worktree; a local job must outlive it.
     let here = repo.workdir().filter(|_| target.is_hosted()).map(Path::to_owned);
     let dir = here.or_else(|| repo.main_checkout()).unwrap_or_else(|| repo.common_dir().into());
-    let remote_url = |name: &String| repo.setting(&format!("remote.{name}.url"));
     let setup = Setup {
         repo: fs_err::canonicalize(dir)?,
         binary: std::env::current_exe()?,
@@ -64,7 +68,7 @@ pub fn describe(
         variables: config.notify.variables().map(String::from).collect(),
         token_variable: config.forge.token_env.clone(),
         trunk: project.trunk.name.clone(),
-        remote_url: config.remote.as_ref().and_then(remote_url),
+        remote_url: project.remote().and_then(|remote| remote.url()),
         version: env!("CARGO_PKG_VERSION").to_owned(),
         source,
         routine_starts,

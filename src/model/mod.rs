@@ -3,6 +3,7 @@
 pub mod action;
 pub mod agent;
 pub mod check;
+pub mod check_report;
 pub mod config;
 pub mod contract;
 pub mod document;

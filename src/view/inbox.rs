@@ -8,6 +8,7 @@ use super::{BAD, BOLD, CAUTION, DIM, GOOD, paint, table};
 use crate::{
     engine::review::Review,
     model::{
+        check_report::Printed,
         entry::{Entry, Kind, Status, Verdict},
         history::Voice,
         span::Span,
@@ -94,10 +95,9 @@ fn first_lines(text: &str, most: usize) -> Vec<String> {
     lines.into_iter().take(most).chain(more).collect()
 }
 
-/// The lines worth a glance in a part of the report.
-fn quote(part: &str, key: &str, has_failed: bool, most: usize) -> Vec<String> {
-    let output: Vec<_> = part.lines().filter_map(|line| line.strip_prefix("    ")).collect();
-    highlights(&output.join("\n"), key, has_failed, most)
+/// The lines worth a glance in a check's output.
+fn quote(output: &str, key: &str, has_failed: bool, most: usize) -> Vec<String> {
+    highlights(output, key, has_failed, most)
         .into_iter()
         .map(|line| paint(DIM, format!("  │ {}", text::one_line(line, 120))))
         .collect()
@@ -123,14 +123,13 @@ fn evidence(review: &Review) -> Vec<String> {
 
 fn checks(review: &Review) -> Vec<String> {
     let mut lines = Vec::new();
-    // The report has a section for each check, whose output is indented.
-    let mut outputs = review.report.iter().flat_map(|report| report.split("\n## ").skip(1));
+    let mut printed = review.printed.iter().cloned();
     for check in review.entry.evidence.iter().flat_map(|evidence| &evidence.checks) {
         let mark = if check.passed { paint(GOOD, "✓") } else { paint(BAD, "✗") };
         let exit = check.exit.map(|code| format!("exit {code}, ")).unwrap_or_default();
         lines.push(format!(
             "{mark} {} {}",
-            text::printable(&check.run),
+            text::one_line(&check.run, 300),
             paint(DIM, format!("({exit}{})", Span(Duration::from_millis(check.millis))))
         ));
         let says_only_the_status =
@@ -138,11 +137,10 @@ fn checks(review: &Review) -> Vec<String> {
         if !says_only_the_status && !check.note.is_empty() {
             lines.push(format!("  {}", text::printable(&check.note)));
         }
-        let section = outputs.next().unwrap_or_default();
-        let (output, red) = section.split_once("\nWithout the fix:").unwrap_or((section, ""));
+        let Printed { output, without_fix } = printed.next().unwrap_or_default();
         let key = &review.entry.key;
-        lines.extend(quote(output, key, !check.passed, if check.passed { 2 } else { 8 }));
-        let red = quote(red, key, true, 4);
+        lines.extend(quote(&output, key, !check.passed, if check.passed { 2 } else { 8 }));
+        let red = quote(&without_fix, key, true, 4);
         if check.passed && !red.is_empty() {
             lines.push("  without the fix:".to_owned());
             lines.extend(red);

@@ -4,6 +4,7 @@ pub mod cost;
 pub mod dashboard;
 pub mod inbox;
 pub mod progress;
+pub mod prune;
 pub mod runs;
 pub mod status;
 mod table;

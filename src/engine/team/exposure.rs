@@ -2,22 +2,15 @@
 
 use anyhow::Result;
 
-use crate::{engine::project::Project, error::describe, forge::Forge};
+use crate::{engine::project::Project, error::describe, forge::Forge, model::ids::LoopName};
 
 impl Project {
     /// Why the journal may not be pushed. A forge that does not answer may be public.
     pub(super) fn exposure(&self) -> Result<Option<String>> {
-        let mut loops = self.folders()?.into_iter().filter(|_| !self.trunk.config.allow_public);
-        // The text is searched, so that a contract with a mistake in it still counts.
-        let has_actions = |folder: &_| {
-            self.contract_text(folder).is_ok_and(|text| {
-                text.lines().any(|line| {
-                    line.trim_start_matches([' ', '[']).starts_with("actions.")
-                        || line.trim() == "[actions]"
-                })
-            })
-        };
-        let Some(name) = loops.find(has_actions).map(|folder| folder.name) else { return Ok(None) };
+        if self.trunk.config.allow_public {
+            return Ok(None);
+        }
+        let Some(name) = self.loop_with_actions()? else { return Ok(None) };
         Ok(match self.forge().and_then(|forge| forge.map_or(Ok(false), Forge::is_public)) {
             Ok(false) => None,
             Ok(true) => Some(format!(
@@ -28,5 +21,17 @@ impl Project {
                 describe(&error)
             )),
         })
+    }
+
+    /// A contract with a mistake in it counts if it so much as mentions them.
+    fn loop_with_actions(&self) -> Result<Option<LoopName>> {
+        for folder in self.folders()? {
+            if self.contract_text(&folder)?.contains("actions")
+                && !self.load(&folder)?.is_ok_and(|this| this.contract.actions.is_empty())
+            {
+                return Ok(Some(folder.name));
+            }
+        }
+        Ok(None)
     }
 }

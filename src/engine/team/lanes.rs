@@ -13,7 +13,7 @@ use crate::{
 };
 
 impl Project {
-    fn has_unmerged_work(&self, tip: ObjectId) -> Result<bool> {
+    pub(super) fn has_unmerged_work(&self, tip: ObjectId) -> Result<bool> {
         Ok(matches!(self.repo.progress_beside(tip, self.trunk.tip)?, Progress::Unmerged(_)))
     }
 
@@ -65,16 +65,6 @@ impl Project {
             lane.switch(Some(&branch), tip)?;
         }
         repo.swap_ref(&full_name, local, Some(tip), "loops: follow the remote")
-    }
-
-    /// Pushes a lane's commit as unfinished work, so that no machine has the only copy.
-    pub fn push_wip(&self, entry: &Entry) -> Result<()> {
-        let (Some(remote), Some(tip)) = (self.remote(), entry.lane.and_then(|lane| lane.tip))
-        else {
-            return Ok(());
-        };
-        let update = remote.wip_update(&entry.id(), Some(tip.0))?;
-        if update.over == update.to { Ok(()) } else { remote.push_work(update) }
     }
 
     pub(super) fn push_lane(&self, remote: &Remote, entry: &Entry, tip: ObjectId) -> Result<()> {

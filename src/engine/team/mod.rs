@@ -3,26 +3,31 @@
 mod exposure;
 mod lanes;
 mod notices;
+mod outage;
 mod publish;
 mod reviews;
 mod sources;
 pub mod sync;
+mod wip;
+mod withdraw;
 
 use std::{
     cell::{OnceCell, RefCell},
+    path::PathBuf,
     time::{Duration, Instant},
 };
 
 use anyhow::{Result, anyhow};
 pub use notices::Attention;
 pub use publish::Published;
+pub use wip::Reclaimed;
 
 use super::{
     project::{Loop, Project},
     variables::Variables,
 };
 use crate::{
-    error::describe,
+    error::{describe, problem},
     exec::{Env, Job},
     forge::{self, Forge},
     git::{
@@ -74,7 +79,8 @@ impl Project {
         self.link.warnings.take()
     }
 
-    fn stamp(&self) -> std::path::PathBuf {
+    /// Holds the time at which the remote was last asked.
+    fn stamp(&self) -> PathBuf {
         self.repo.local_dir().join("fetched")
     }
 
@@ -96,10 +102,13 @@ impl Project {
     pub fn fetched(self) -> Result<Self> {
         let Some(remote) = self.remote() else { return Ok(self) };
         replace_file(&self.stamp(), self.repo.clock.now().to_string())?;
-        if let Err(error) = remote.fetch(&self.trunk.name, &self.journal.branch) {
-            self.link.broken.replace(Some(describe(&error)));
-            return Ok(self);
-        }
+        let remote = match self.fetch_from(remote) {
+            Ok(remote) => remote,
+            Err(error) => {
+                self.link.broken.replace(Some(describe(&error)));
+                return Ok(self);
+            }
+        };
         let fresh = self.reopened()?;
         if !fresh.repo.is_shallow() || !fresh.needs_history()? {
             return Ok(fresh);
@@ -108,6 +117,23 @@ impl Project {
         let fresh = self.reopened()?;
         fresh.link.broken.replace(deepened.err().map(|error| describe(&error)));
         Ok(fresh)
+    }
+
+    /// Returns the remote that answered for `named`: a clone's only remote does, whatever it is
+    /// called, if it has the journal.
+    fn fetch_from(&self, named: Remote) -> Result<Remote> {
+        let journal = &self.journal.branch;
+        let remote = match self.repo.only_other_remote(&named.name) {
+            Some(only) if only.has_branch(journal)? => only,
+            _ if named.url().is_none() => {
+                return Err(problem(
+                    format!("cannot fetch from {}: this clone has no such remote", named.name),
+                    format!("run `git remote add {} URL`", named.name),
+                ));
+            }
+            _ => named,
+        };
+        remote.fetch(&self.trunk.name, journal).map(|()| remote)
     }
 
     fn reopened(&self) -> Result<Self> {

@@ -1,18 +1,18 @@
 //! Telling people that something needs them. An empty run tells nobody.
 
 use std::{
-    collections::BTreeMap,
-    path::PathBuf,
+    collections::{BTreeMap, BTreeSet},
     time::{Duration, Instant},
 };
 
 use anyhow::{Result, bail};
 
+use super::publish::is_about_publishing;
 use crate::{
     engine::{project::Project, run::RunReport, variables::Variables},
     error::describe,
     exec::{Env, Job},
-    git::{journal::Txn, replace_file},
+    git::journal::Txn,
     model::{
         entry::{Entry, Kind, Status},
         ids::{EntryId, LoopName},
@@ -26,7 +26,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// A run that files hundreds of things must not send hundreds of messages.
 const MOST_NOTICES: usize = 10;
 
-/// What of one loop's needed a person before a run.
+/// What in one loop needed a person before a run.
 pub struct Attention {
     name: LoopName,
     needs: BTreeMap<EntryId, Event>,
@@ -44,6 +44,16 @@ fn need(entry: &Entry, is_for_people: bool) -> Option<Event> {
         (_, Status::Open) if is_for_people && entry.lane.is_some() => Some(Event::Review),
         _ => None,
     }
+}
+
+/// The pull request, or else where the finding came from.
+fn link(entry: &Entry) -> Option<&str> {
+    entry.offer.as_ref().and_then(|offer| offer.url.as_deref()).or(entry.url.as_deref())
+}
+
+fn last_news(entry: &Entry) -> String {
+    let last = entry.history.notes().into_iter().rfind(|note| !is_about_publishing(note));
+    last.map(|note| note.text).unwrap_or_default()
 }
 
 impl Project {
@@ -71,48 +81,30 @@ impl Project {
             .collect())
     }
 
-    /// Sends what is new since `before`. A notice that cannot be sent is a warning: the journal has
-    /// it all.
+    /// Sends what is new since `before`.
     pub fn notify(&self, before: Option<Attention>, report: &RunReport) {
-        if before.is_some() && self.unreachable().is_none() {
-            drop(std::fs::remove_file(self.outage_note()));
-        }
-        let sent = before.map(|before| {
-            self.notices(&before, report).and_then(|notices| {
-                notices.iter().take(MOST_NOTICES).try_for_each(|notice| self.send(notice))
-            })
-        });
-        if let Some(Err(error)) = sent {
-            self.warn(format!("cannot notify: {}", describe(&error)));
+        if let Some(before) = before {
+            self.note_end_of_outage();
+            self.tell(self.notices(&before, report));
         }
     }
 
-    /// Exists from the notice that the remote failed until a run gets through.
-    fn outage_note(&self) -> PathBuf {
-        self.repo.local_dir().join("outage")
-    }
-
-    /// With the remote out of reach, a due loop keeps its slot: another machine may serve it, or
-    /// this one later.
-    pub fn put_off(&self, name: &LoopName, is_dry: bool) -> Option<RunReport> {
-        let cause = self.unreachable()?;
-        if !is_dry && !self.trunk.config.notify.is_silent() && !self.outage_note().exists() {
-            let told = replace_file(&self.outage_note(), "").and_then(|()| {
-                self.send(&Notice {
-                    event: Event::Failed,
-                    loop_name: name.to_string(),
-                    title: format!("{name} waits for the remote"),
-                    detail: self.secrets()?.redact(&cause).into_owned(),
-                    entry_id: None,
-                    url: None,
-                })
+    /// A notice that cannot be sent is a warning, since the journal has it all, and the others
+    /// still go.
+    pub(super) fn tell(&self, notices: Result<Vec<Notice>>) {
+        let failures = notices.and_then(|notices| {
+            let settings = &self.trunk.config.notify;
+            let variables = Variables::load(&self.repo, &self.trunk.config)?;
+            let results = notices.iter().take(MOST_NOTICES).flat_map(|notice| {
+                let posted = notify::send(settings, notice, &|name| variables.text(name));
+                [posted, self.run_notifier(notice, &variables)]
             });
-            told.unwrap_or_else(|error| self.warn(format!("cannot notify: {}", describe(&error))));
+            Ok(results.filter_map(Result::err).collect())
+        });
+        let failures: Vec<_> = failures.unwrap_or_else(|error| vec![error]);
+        for cause in failures.iter().map(describe).collect::<BTreeSet<_>>() {
+            self.warn(format!("cannot notify: {cause}"));
         }
-        Some(RunReport::failure(
-            name.as_str(),
-            "it stays due until the journal can be shared".to_owned(),
-        ))
     }
 
     fn notices(&self, before: &Attention, report: &RunReport) -> Result<Vec<Notice>> {
@@ -123,7 +115,7 @@ impl Project {
             title: secrets.redact(title).into_owned(),
             detail: text::abridge(&secrets.redact(detail), 2000),
             entry_id: entry.map(|entry| entry.id().to_string()),
-            url: entry.and_then(|entry| entry.offer.as_ref()?.url.clone().or(entry.url.clone())),
+            url: entry.and_then(link).map(str::to_owned),
         };
         let paused = view
             .stored_state(name)
@@ -140,16 +132,7 @@ impl Project {
             let event =
                 if *event == Event::Alert && paused.is_some() { Event::Paused } else { *event };
             let detail = match event {
-                Event::Review | Event::Blocked => entry
-                    .history
-                    .notes()
-                    .iter()
-                    .rev()
-                    .find(|note| {
-                        !["offered at ", "pushed "].iter().any(|it| note.text.starts_with(it))
-                    })
-                    .map(|note| note.text.clone())
-                    .unwrap_or_default(),
+                Event::Review | Event::Blocked => last_news(entry),
                 _ => entry.body.clone(),
             };
             notices.push(notice(event, &entry.title, &detail, Some(entry)));
@@ -163,26 +146,18 @@ impl Project {
             }
             // Later failures in a row lead to an alert, which is the next notice.
             None if report.outcome >= Outcome::Failed && !before.was_failing => {
-                notices.insert(
-                    0,
-                    notice(
-                        Event::Failed,
-                        &format!("{name}: {}", report.outcome),
-                        &report.reason,
-                        None,
-                    ),
-                );
+                let title = format!("{name}: {}", report.outcome);
+                notices.insert(0, notice(Event::Failed, &title, &report.reason, None));
             }
             None => {}
         }
         Ok(notices)
     }
 
-    fn send(&self, notice: &Notice) -> Result<()> {
-        let (settings, variables) =
-            (&self.trunk.config.notify, Variables::load(&self.repo, &self.trunk.config)?);
-        let posted = notify::send(settings, notice, &|name| variables.text(name));
-        let Some(command) = &settings.run else { return posted };
+    /// Starts the `run` of `[notify]`, if there is one.
+    fn run_notifier(&self, notice: &Notice, variables: &Variables) -> Result<()> {
+        let settings = &self.trunk.config.notify;
+        let Some(command) = &settings.run else { return Ok(()) };
         let mut env = Env::allow_listed();
         variables.pass_session(&mut env);
         variables.pass(
@@ -201,7 +176,7 @@ impl Project {
                 text::one_line(&self.secrets()?.redact(&text::decode(&output.stderr)), 200)
             );
         }
-        posted
+        Ok(())
     }
 
     /// Lets an outside monitor notice when the ticks stop.

@@ -5,17 +5,17 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 
 use crate::{
-    engine::{project::Project, run::Halt},
+    engine::{project::Project, review::printed_by_checks, run::Halt},
     error::describe,
     forge::{self, Forge, PullState, text as pull},
     git::journal::Txn,
     model::{
         check::Artifact,
+        check_report::Printed,
         entry::{Entry, Offer, Status},
         forge::ReviewMarker,
-        history::Voice,
+        history::{Note, Voice},
         ids::{CommitId, EntryId, LoopName},
-        message::Message,
         paths,
         span::Span,
         state::Hold,
@@ -25,6 +25,8 @@ use crate::{
 
 /// Trying on each tick would let a short outage of the forge pause the loop.
 const RETRY: Span = Span::minutes(15);
+const OFFERED: &str = "offered at ";
+const PUSHED: &str = "pushed ";
 
 /// What was done for one entry. A step that failed is tried again later, and no step before it.
 #[derive(Clone)]
@@ -60,8 +62,8 @@ impl Published {
             let reviews = entry.offer.take().map(|known| known.reviews).unwrap_or_default();
             entry.offer = Some(Offer { reviews, ..offer.clone() });
             let note = offer.url.as_ref().map_or_else(
-                || format!("pushed {}", entry.branch().unwrap_or_default()),
-                |url| format!("offered at {url}"),
+                || format!("{PUSHED}{}", entry.branch().unwrap_or_default()),
+                |url| format!("{OFFERED}{url}"),
             );
             entry.history.add(books.now, Voice::Loops, &note);
             books.notes.push(format!("{}: {note}", entry.label()));
@@ -119,33 +121,9 @@ impl Project {
             reviews: ReviewMarker::default(),
         };
         let Some(forge) = self.forge()? else { return Ok(offer) };
-        let (id, folder) = (entry.id(), paths::evidence(&entry.id()));
-        for file in files.iter_mut().filter(|file| {
-            file.url.is_none() && (!file.in_journal || forge::media_type(&file.name).is_some())
-        }) {
-            let content = view
-                .bytes(&format!("{folder}/{}", file.name))?
-                .or_else(|| std::fs::read(self.home.evidence(&id).join(&file.name)).ok());
-            // A file that the forge will not take must not keep the change from being offered.
-            match content
-                .map(|content| {
-                    forge.upload(&format!("{id}-{}-{}", commit.short(), file.name), &content)
-                })
-                .transpose()
-            {
-                Ok(url) => file.url = url,
-                Err(error) => {
-                    self.warn(format!("cannot upload {}: {}", file.name, describe(&error)));
-                }
-            }
-        }
-        let text = pull_text(
-            entry,
-            commit,
-            files,
-            &view.read(&paths::check_report(&id))?.unwrap_or_default(),
-        );
-        let (branch, base) = (paths::lane_branch(&entry.owner, &id), &self.trunk.name);
+        self.upload(forge, view, entry, commit, files)?;
+        let text = pull_text(entry, commit, files, &printed_by_checks(view, entry)?);
+        let (branch, base) = (paths::lane_branch(&entry.owner, &entry.id()), &self.trunk.name);
         let known = match entry.offer.as_ref().and_then(|offer| offer.number) {
             Some(number) => Some(forge.pull_request(number)?),
             // After a crash there may be one that the journal never heard of.
@@ -153,7 +131,7 @@ impl Project {
                 found.state == PullState::Open
                     || found.head_commit == commit.to_string()
                         && entry.offer.is_none()
-                        && !was_reopened(entry)
+                        && !had_pull_request(entry)
             }),
         };
         let request = match known {
@@ -167,67 +145,56 @@ impl Project {
         Ok(offer)
     }
 
-    /// Closes the pull requests of the entries that people rejected here, by command or by hand.
-    /// One that cannot be closed now is tried again the next time.
-    pub fn withdraw_rejected(&self) -> Result<()> {
-        let (view, mut closed) = (self.journal.view()?, Vec::new());
-        for folder in
-            self.reachable_remote().map(|_| self.folders()).transpose()?.unwrap_or_default()
-        {
-            let decided =
-                view.stored_state(&folder.name).ok().flatten().unwrap_or_default().decided;
-            for entry in decided
-                .iter()
-                .filter_map(|id| view.entry(id).ok()?)
-                .filter(|entry| entry.status == Status::Rejected)
-            {
-                let Some(number) = entry.offer.as_ref().and_then(|offer| offer.number) else {
-                    continue;
-                };
-                let close = |forge: &dyn Forge| match forge.pull_request(number)?.state {
-                    PullState::Open => forge.close_pull_request(number),
-                    _ => Ok(()),
-                };
-                match self.forge().and_then(|forge| forge.map_or(Ok(()), close)) {
-                    Ok(()) => closed.push(entry.id()),
-                    Err(error) => self
-                        .warn(format!("pull request {number} is still open: {}", describe(&error))),
+    /// Gives a link to each picture and video, and to each file that the journal does not have.
+    fn upload(
+        &self,
+        forge: &dyn Forge,
+        view: &Txn,
+        entry: &Entry,
+        commit: CommitId,
+        files: &mut [Artifact],
+    ) -> Result<()> {
+        let id = entry.id();
+        for file in files.iter_mut().filter(|file| {
+            file.url.is_none() && (!file.in_journal || forge::media_type(&file.name).is_some())
+        }) {
+            let stored = view.bytes(&format!("{}/{}", paths::evidence(&id), file.name))?;
+            let local = || std::fs::read(self.home.evidence(&id).join(&file.name)).ok();
+            let Some(content) = stored.or_else(local) else { continue };
+            // A file that the forge will not take must not keep the change from being offered.
+            match forge.upload(&format!("{id}-{}-{}", commit.short(), file.name), &content) {
+                Ok(url) => file.url = Some(url),
+                Err(error) => {
+                    self.warn(format!("cannot upload {}: {}", file.name, describe(&error)));
                 }
             }
         }
-        closed.iter().try_for_each(|id| {
-            self.agree(|txn| {
-                let Some(mut entry) =
-                    txn.entry(id)?.filter(|entry| entry.status == Status::Rejected)
-                else {
-                    return Ok(());
-                };
-                let Some(number) = entry.offer.as_mut().and_then(|offer| offer.number.take())
-                else {
-                    return Ok(());
-                };
-                txn.put_entry(&entry);
-                let message = Message::new(
-                    &entry.owner,
-                    &format!("close pull request {number} of {}", entry.label()),
-                );
-                txn.commit(Voice::Loops, &message.trailer("Loop", &entry.owner)).map(drop)
-            })
-        })
+        Ok(())
     }
 }
 
-fn was_reopened(entry: &Entry) -> bool {
-    entry.history.notes().iter().any(|note| note.text.starts_with("offered at "))
+/// Whether a note in an entry's history says only where its change went.
+pub(super) fn is_about_publishing(note: &Note) -> bool {
+    [OFFERED, PUSHED].iter().any(|start| note.text.starts_with(start))
 }
 
-fn pull_text(entry: &Entry, commit: CommitId, files: &[Artifact], report: &str) -> forge::PullText {
+fn had_pull_request(entry: &Entry) -> bool {
+    entry.history.notes().iter().any(|note| note.text.starts_with(OFFERED))
+}
+
+fn pull_text(
+    entry: &Entry,
+    commit: CommitId,
+    files: &[Artifact],
+    printed: &[Printed],
+) -> forge::PullText {
     let (records, short) =
         (entry.evidence.iter().flat_map(|evidence| &evidence.checks), commit.short());
-    let unindent = |section: &str| {
-        section.lines().filter_map(|line| line.strip_prefix("    ")).collect::<Vec<_>>().join("\n")
+    let output = |Printed { output, without_fix }: &Printed| match without_fix.as_str() {
+        "" => output.clone(),
+        _ => format!("Without the fix:\n\n{without_fix}\n\nWith it:\n\n{output}"),
     };
-    let outputs: Vec<_> = report.split("\n## ").skip(1).map(unindent).collect();
+    let outputs: Vec<_> = printed.iter().map(output).collect();
     let ran = records.clone().zip(&outputs).filter(|(record, _)| record.exit.is_some());
     let checks: Vec<_> = ran
         .map(|(record, output)| pull::Check {

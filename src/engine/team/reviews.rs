@@ -74,7 +74,7 @@ pub fn catch_up(project: &Project, is_dry: bool) -> Result<Vec<LoopName>> {
     }
     project.agree(take_in)?;
     project.withdraw_rejected()?;
-    forget_finished_work(project).map(|()| Vec::new())
+    project.drop_spare_wip().map(|()| Vec::new())
 }
 
 fn ask(project: &Project, forge: &dyn Forge, entry: &Entry, number: u64) -> Result<Option<News>> {
@@ -149,25 +149,4 @@ fn apply(books: &mut Books, id: &EntryId, news: &News, secrets: &Secrets) {
             }
         }
     }
-}
-
-/// Deletes the remote's unfinished-work refs of entries that were merged.
-fn forget_finished_work(project: &Project) -> Result<()> {
-    let (Some(remote), mut updates) = (project.reachable_remote(), Vec::new()) else {
-        return Ok(());
-    };
-    let ids = remote.wip_ids()?;
-    let view = (!ids.is_empty()).then(|| project.journal.view()).transpose()?;
-    for id in ids {
-        if view.as_ref().is_some_and(|view| {
-            view.entry(&id).is_ok_and(|entry| entry.is_some_and(|entry| entry.merged.is_some()))
-        }) {
-            updates.push(remote.wip_update(&id, None)?);
-        }
-    }
-    // Another clone may be quicker, and a ref that stays does no harm.
-    if !updates.is_empty() {
-        drop(remote.push(&updates));
-    }
-    Ok(())
 }

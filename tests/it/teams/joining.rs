@@ -1,6 +1,6 @@
 //! From a journal on each person's trunk to a shared one.
 
-use super::team::Team;
+use super::team::{Team, fixer};
 use crate::{guards::scripted::Traces, support::world::World};
 
 #[test]
@@ -84,5 +84,26 @@ fn a_hosted_scheduler_warns_of_a_remote_that_its_clone_will_lack() {
     world.sh("git remote add up https://example.invalid/team/shop.git");
     world.write(".loops/config.toml", "remote = 'up'\n");
     world.commit("share");
-    world.loops(&["schedule", "gitlab"]).says("git remote rename up origin");
+    world.loops(&["schedule", "gitlab"]).says("run `loops sync` first");
+}
+
+#[test]
+fn a_clones_only_remote_serves_under_any_name_if_it_has_the_journal() {
+    let team = Team::plain("", &fixer("touch fixed", ""));
+    let clones = [team.ci(), team.colleague()];
+    for clone in &clones {
+        clone.sh("git remote rename origin upstream");
+        clone.loops(&["sync"]).exits(1).says("git remote add origin URL");
+    }
+    assert_eq!(team.remote_refs(), "refs/heads/main");
+
+    team.laptop.loops(&["sync"]).ok();
+    let [ci, colleague] = clones;
+    ci.loops(&["tick"]).ok();
+    colleague.loops(&["sync"]).ok().says("level with upstream");
+    let id = colleague.field("bug", "id");
+    colleague.loops(&["inbox", "show", &id]).ok().says("git pull --no-rebase upstream");
+
+    colleague.sh("git remote add fork ../elsewhere");
+    colleague.loops(&["sync"]).exits(1).says("git remote add origin URL");
 }

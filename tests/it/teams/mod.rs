@@ -10,4 +10,5 @@ mod pull_requests;
 mod races;
 mod schedulers;
 mod team;
+mod wip;
 mod workflow;

@@ -172,10 +172,3 @@ fn a_relative_url_works_and_a_run_without_it_leaves_the_slot_due() {
     world.sh("mv ../away ../hub");
     assert_eq!(world.tick()[0]["outcome"], "empty");
 }
-
-#[test]
-fn a_clone_that_names_the_remote_otherwise_is_told_so() {
-    let team = Team::plain("", &fixer("touch fixed", ""));
-    team.laptop.sh("git remote rename origin other");
-    team.laptop.loops(&["sync"]).exits(1).says("git remote add origin URL");
-}

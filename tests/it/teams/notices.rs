@@ -2,10 +2,13 @@
 
 use serde_json::Value;
 
-use super::team::{OFFLINE, Team, fixer, intercept};
-use crate::support::{
-    web_server::{Answer, WebServer},
-    world::World,
+use super::team::{OFFLINE, READ_ONLY, Team, fixer, intercept};
+use crate::{
+    guards::scripted::assert_has,
+    support::{
+        web_server::{Answer, WebServer},
+        world::World,
+    },
 };
 
 const BY_COMMAND: &str = "[notify]\nrun = 'cat >>~/notices'";
@@ -87,4 +90,44 @@ fn the_notice_of_a_pushed_lane_gives_its_verdict() {
     team.laptop.tick();
     let notices = team.laptop.sh("cat ~/notices");
     assert!(notices.contains("ready for review"), "{notices}");
+}
+
+#[test]
+fn a_notice_that_fails_holds_back_no_other() {
+    let refuses_the_first =
+        "[notify]\nrun = 'mkdir ~/refused 2>/dev/null && exit 1; cat >>~/notices'";
+    let contract = "[limits]\nmax_lanes = 3\n[[discover]]\nrun = 'seq 3'";
+    let team = Team::plain(refuses_the_first, contract);
+    team.laptop.loops(&["run", "fix"]).ok().says("cannot notify");
+    assert_eq!(events(&team.laptop), ["review", "review"]);
+}
+
+#[test]
+fn a_notice_links_to_the_finding_where_there_is_no_pull_request() {
+    let source = r#"run = """echo '{"key": "a", "url": "https://example.invalid/a"}'""""#;
+    let team = Team::plain(BY_COMMAND, &format!("[[discover]]\n{source}"));
+    team.laptop.run("fix", "ok");
+    assert_has(&team.laptop.sh("cat ~/notices"), r#""url":"https://example.invalid/a""#);
+}
+
+#[test]
+fn fresh_clones_tell_of_an_outage_when_it_begins_and_then_daily() {
+    for (fault, expected) in [
+        (READ_ONLY, ["01-04T07:02", "01-05T07:02"].as_slice()),
+        // These never see the journal, and so not when the outage began.
+        (OFFLINE, &["01-05T00:02"]),
+    ] {
+        let config = "[notify]\nrun = 'echo $WHEN >>$TOLD'\nenv = ['WHEN', 'TOLD']";
+        let team = Team::plain(config, "schedule = '@hourly'");
+        team.laptop.set_variable("TOLD", team.laptop.root.join("told"));
+        team.laptop.loops(&["tick"]).ok();
+        for time in ["01-04T07:02", "01-04T08:02", "01-05T00:02", "01-05T07:02", "01-05T08:02"] {
+            team.laptop.set_now(&format!("2027-{time}:00Z"));
+            let ci = team.ci();
+            ci.set_variable("WHEN", time);
+            intercept(&ci, fault);
+            ci.loops(&["tick"]).exits(1);
+        }
+        assert_eq!(team.laptop.sh("cat ../told"), expected.join("\n"), "{fault}");
+    }
 }

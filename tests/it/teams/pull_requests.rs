@@ -292,3 +292,31 @@ fn doctor_tries_the_remote_the_token_and_the_notification_settings() {
     team.laptop.sh("git remote set-url origin ../gone.git");
     doctor().exits(1).says("make a new one").says("cannot reach origin");
 }
+
+#[test]
+fn the_failure_that_proves_a_fix_is_not_shown_as_the_checks_result() {
+    let check = "[[verify]]\nrun = 'cat fixe? || { echo red; exit 1; }'\nproof = ['proof']";
+    let script = agent("echo green >fixed; touch proof");
+    let forge = StandIn::github();
+    let team = Team::on(&forge, "", &format!("{script}\n[[discover]]\nrun = 'echo bug'\n{check}"));
+    team.laptop.run("fix", "ok");
+    let body = &forge.pull_requests()[0].body;
+    assert_has(body, "Without the fix:");
+    assert_has(body, "With it:\n\ngreen\n```");
+}
+
+#[test]
+fn actions_keep_a_journal_off_a_public_repository_however_they_are_written() {
+    for (settings, code) in [
+        ("actions = { reply = { run = 'true' } }", 1),
+        ("['actions'.reply]\nrun = 'true'", 1),
+        ("[actions.reply]\nrn = 'true'", 1),
+        ("# No actions.", 0),
+    ] {
+        let forge = StandIn::github();
+        forge.world().visibility = "public";
+        let team = Team::on(&forge, "", &format!("{}\n{settings}", agent("true")));
+        let synced = team.laptop.loops(&["sync"]).exits(code);
+        assert_eq!(synced.all().contains("allow_public"), code == 1, "{settings}");
+    }
+}
