@@ -1,4 +1,4 @@
-use std::{collections::BTreeMap, process::ExitCode, time::Duration};
+use std::{collections::BTreeMap, num::NonZeroUsize, process::ExitCode, time::Duration};
 
 use anyhow::Result;
 use serde_json::json;
@@ -13,7 +13,7 @@ use crate::{
     model::{
         ids::{LoopName, RunId},
         log::LogLine,
-        paths, text,
+        text,
     },
     view,
 };
@@ -23,8 +23,8 @@ pub struct Args {
     /// Leave it out for all loops
     name: Option<LoopName>,
     /// How many runs
-    #[arg(short = 'n', long, value_name = "N", default_value_t = 20)]
-    limit: usize,
+    #[arg(short = 'n', long, value_name = "N", default_value = "20")]
+    limit: NonZeroUsize,
     /// Print what the runs on this machine are doing, until they end; with none under way, wait
     /// for one
     #[arg(short, long)]
@@ -34,18 +34,7 @@ pub struct Args {
 pub fn run(context: &Context, args: &Args) -> Result<ExitCode> {
     let project = context.project()?;
     let journal = project.journal.view()?;
-    // A loop that was removed still has its log.
-    let mut names: Vec<LoopName> = journal
-        .names(&format!("{}/logs", paths::ROOT))?
-        .iter()
-        .filter_map(|name| name.parse().ok())
-        .collect();
-    if let Some(name) = &args.name {
-        if !names.contains(name) {
-            project.folder(name)?;
-        }
-        names = vec![name.clone()];
-    }
+    let names = project.logged_loops(&journal, args.name.as_ref())?;
     if args.follow {
         return follow(context, &project, args.name.as_ref());
     }
@@ -53,14 +42,14 @@ pub fn run(context: &Context, args: &Args) -> Result<ExitCode> {
     for name in names {
         lines.extend(
             journal
-                .recent_log(&name, args.limit)?
+                .recent_log(&name, args.limit.get())?
                 .into_iter()
                 .rev()
                 .map(|line| (name.clone(), line)),
         );
     }
     lines.sort_by_key(|(_, line)| line.time());
-    print(context, &project, &lines[lines.len().saturating_sub(args.limit)..])
+    print(context, &project, &lines[lines.len().saturating_sub(args.limit.get())..])
 }
 
 fn print(context: &Context, project: &Project, lines: &[(LoopName, LogLine)]) -> Result<ExitCode> {

@@ -40,6 +40,10 @@ impl Period {
     pub fn holds(&self, time: Timestamp) -> bool {
         self.days.binary_search(&self.zone.day(time)).is_ok()
     }
+
+    fn starts_after(&self, time: Timestamp) -> bool {
+        self.days.first().is_some_and(|first| self.zone.day(time) < *first)
+    }
 }
 
 pub struct Bill {
@@ -90,23 +94,54 @@ pub fn whole_log(view: &Txn, name: &LoopName) -> Result<Vec<LogLine>> {
     Ok(lines)
 }
 
+/// A loop's runs in `period`. It reads no file that is older than one that ended before then.
+fn log_of_period(view: &Txn, name: &LoopName, period: &Period) -> Result<Vec<LogLine>> {
+    let (folder, mut lines) = (paths::logs(name), Vec::new());
+    for file in view.names(&folder)?.iter().rev() {
+        let text = view.read(&format!("{folder}/{file}"))?.unwrap_or_default();
+        let runs: Vec<_> = text.lines().filter_map(LogLine::parse).collect();
+        if runs.iter().map(LogLine::time).max().is_some_and(|last| period.starts_after(last)) {
+            break;
+        }
+        lines.extend(runs.into_iter().filter(|line| period.holds(line.time())));
+    }
+    Ok(lines)
+}
+
 impl Project {
+    /// The loops that have a log, which one that was removed still has; or `only`, if it is known.
+    pub fn logged_loops(&self, view: &Txn, only: Option<&LoopName>) -> Result<BTreeSet<LoopName>> {
+        let folders = view.names(&format!("{}/logs", paths::ROOT))?;
+        let logged: BTreeSet<_> = folders.iter().filter_map(|name| name.parse().ok()).collect();
+        let Some(only) = only else { return Ok(logged) };
+        if !logged.contains(only) {
+            self.folder(only)?;
+        }
+        Ok([only.clone()].into())
+    }
+
     /// For one loop or for all. What a removed loop spent still counts.
     pub fn bills(&self, view: &Txn, only: Option<&LoopName>, days: usize) -> Result<Bills> {
+        self.bills_from(view, &view.whole_inbox()?.entries, only, days)
+    }
+
+    /// For a caller that has read all entries already.
+    pub(super) fn bills_from(
+        &self,
+        view: &Txn,
+        entries: &[Entry],
+        only: Option<&LoopName>,
+        days: usize,
+    ) -> Result<Bills> {
         let present: BTreeSet<_> = self.folders()?.into_iter().map(|folder| folder.name).collect();
-        let logged = view.names(&format!("{}/logs", paths::ROOT))?;
-        let mut names = present.clone();
-        names.extend(logged.iter().filter_map(|name| name.parse().ok()));
-        if let Some(only) = only {
-            if !names.contains(only) {
-                self.folder(only)?;
-            }
-            names.retain(|name| name == only);
+        let mut names = self.logged_loops(view, only)?;
+        if only.is_none() {
+            names.extend(present.iter().cloned());
         }
         let period = Period::until(view.now(), days, self.trunk.config.zone());
-        let (entries, mut loops) = (view.whole_inbox()?.entries, Vec::new());
+        let mut loops = Vec::new();
         for name in &names {
-            let bill = self.bill(view, name, &period, &entries)?;
+            let bill = self.bill(view, name, &period, entries)?;
             if bill.all.runs > 0 || present.contains(name) || only.is_some() {
                 loops.push(bill);
             }
@@ -122,8 +157,7 @@ impl Project {
         period: &Period,
         entries: &[Entry],
     ) -> Result<Bill> {
-        let mut lines = whole_log(view, name)?;
-        lines.retain(|line| period.holds(line.time()));
+        let lines = log_of_period(view, name, period)?;
         let (mut roles, mut days) = (BTreeMap::<_, Spend>::new(), BTreeMap::<_, Spend>::new());
         for line in &lines {
             days.entry(period.zone.day(line.time())).or_default().add(line.facts.cost());
@@ -152,7 +186,10 @@ impl Project {
     fn year(&self, view: &Txn, name: &LoopName, recent: Spend) -> Result<Forecast, &'static str> {
         self.folder(name).or(Err("removed"))?;
         let this = self.named(name).or(Err("broken contract"))?;
-        if view.stored_state(name).ok().flatten().is_some_and(|state| state.paused.is_some()) {
+        let state = view.stored_state(name).ok().flatten().unwrap_or_default();
+        // One that has run has its variables somewhere, if not on this machine.
+        let lacks_needs = state.served.is_none() && self.missing_needs(&this.contract).is_some();
+        if state.paused.is_some() || lacks_needs {
             return Err("paused");
         }
         Forecast::of(&this.contract, recent, self.trunk.config.daily_cost, view.now())

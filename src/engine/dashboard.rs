@@ -1,7 +1,7 @@
 //! What the dashboard shows, and where its pages go.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
 };
 
@@ -62,9 +62,12 @@ pub struct Exhibit {
 impl Project {
     pub fn dashboard(&self) -> Result<Dashboard> {
         let view = self.journal.view()?;
-        let inbox = self.inbox(&view, true)?;
+        let stored = view.whole_inbox()?;
+        let statuses = self.statuses_from(&view, &stored.entries)?;
+        let bills = self.bills_from(&view, &stored.entries, None, DAYS)?;
+        let inbox = self.arrange(stored, true)?;
         let profile = |status| self.profile(&view, status, &inbox.entries);
-        let loops = self.statuses(&view)?.into_iter().map(profile).collect::<Result<_>>()?;
+        let loops = statuses.into_iter().map(profile).collect::<Result<_>>()?;
         let (mut closed, open): (Vec<_>, Vec<_>) =
             inbox.entries.into_iter().partition(|entry| entry.status.is_closed());
         closed.sort_by_cached_key(|entry| {
@@ -77,7 +80,7 @@ impl Project {
             repository: checkout.file_name().unwrap_or_default().display().to_string(),
             now: view.now(),
             loops,
-            bills: self.bills(&view, None, DAYS)?,
+            bills,
             entries: entries.collect::<Result<_>>()?,
             signals: view.signals()?,
             flaws: inbox.unreadable.iter().map(|(_, flaw)| flaw.to_string()).collect(),
@@ -103,7 +106,7 @@ impl Project {
 
     /// `text` as it may leave this machine.
     pub fn without_paths(&self, text: &str) -> String {
-        if text.contains('/') { self.home.without_paths(&self.repo, text) } else { text.to_owned() }
+        self.home.without_paths(&self.repo, text)
     }
 }
 
@@ -132,8 +135,17 @@ pub fn publish(folder: &Path, site: &Site) -> Result<PathBuf> {
     for name in FOLDERS {
         remove_path(&folder.join(name))?;
     }
+    let mut made = BTreeSet::new();
     for (path, content) in site {
-        replace_file(&folder.join(path), content)?;
+        // A file in a folder that is new has nothing to replace, which saves it a rename.
+        let Some((inner, _)) = path.rsplit_once('/') else {
+            replace_file(&folder.join(path), content)?;
+            continue;
+        };
+        if made.insert(inner) {
+            fs_err::create_dir_all(folder.join(inner))?;
+        }
+        fs_err::write(folder.join(path), content)?;
     }
     Ok(fs_err::canonicalize(folder.join(INDEX))?)
 }

@@ -80,7 +80,10 @@ impl Project {
 
     /// Best first. What needs a person comes before what waits for a lane.
     pub fn inbox(&self, view: &Txn, all: bool) -> Result<Inbox> {
-        let inbox = if all { view.whole_inbox() } else { view.inbox() }?;
+        self.arrange(if all { view.whole_inbox() } else { view.inbox() }?, all)
+    }
+
+    pub(super) fn arrange(&self, inbox: Inbox, all: bool) -> Result<Inbox> {
         let mut entries = inbox
             .entries
             .into_iter()

@@ -70,16 +70,16 @@ fn count(entries: &[&Entry]) -> Counts {
 
 impl Project {
     pub fn statuses(&self, view: &Txn) -> Result<Vec<LoopStatus>> {
-        let inbox = view.inbox()?;
+        self.statuses_from(view, &view.inbox()?.entries)
+    }
+
+    /// For a caller that has read the entries already.
+    pub(super) fn statuses_from(&self, view: &Txn, entries: &[Entry]) -> Result<Vec<LoopStatus>> {
         let (folders, misnamed) = self.repo.loop_folders(self.trunk.tree)?;
         let misnamed = misnamed.into_iter().map(|(name, cause)| {
             Ok(LoopStatus { problem: Some(cause), ..self.blank_status(name) })
         });
-        folders
-            .iter()
-            .map(|folder| self.status(view, folder, &inbox.entries))
-            .chain(misnamed)
-            .collect()
+        folders.iter().map(|folder| self.status(view, folder, entries)).chain(misnamed).collect()
     }
 
     fn blank_status(&self, name: String) -> LoopStatus {

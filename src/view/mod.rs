@@ -12,6 +12,7 @@ pub mod trend;
 
 use std::{fmt::Display, io::Write};
 
+use anstream::AutoStream;
 use anstyle::{AnsiColor, Style};
 use anyhow::Result;
 pub use table::table;
@@ -56,7 +57,11 @@ pub fn bytes(bytes: u64) -> String {
 
 /// Prints a result. A reader that has gone away is no error, and must not cut a run short.
 pub fn say(result: impl Display) {
-    let _ = writeln!(anstream::stdout(), "{}", result.to_string().trim_end_matches('\n'));
+    let mut stdout = std::io::stdout();
+    // Gathered first, since taking the colours out would make a write of each line.
+    let mut text = AutoStream::new(Vec::new(), AutoStream::choice(&stdout));
+    let _ = writeln!(text, "{}", result.to_string().trim_end_matches('\n'));
+    let _ = stdout.write_all(&text.into_inner());
 }
 
 pub fn say_json(value: &impl serde::Serialize) -> Result<()> {

@@ -4,6 +4,8 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{DIM, paint};
 
+const GAP: usize = 2;
+
 fn width(cell: &str) -> usize {
     anstream::adapter::strip_str(cell).map(UnicodeWidthStr::width).sum()
 }
@@ -12,20 +14,19 @@ fn width(cell: &str) -> usize {
 pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let header =
         (!header.is_empty()).then(|| header.iter().map(|title| paint(DIM, title)).collect());
-    let rows: Vec<Vec<String>> = header.into_iter().chain(rows).collect();
+    let measure = |row: Vec<String>| row.into_iter().map(|cell| (width(&cell), cell)).collect();
+    let rows: Vec<Vec<(usize, String)>> = header.into_iter().chain(rows).map(measure).collect();
     let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
-    let widths: Vec<_> = (0..columns)
-        .map(|column| {
-            rows.iter().filter_map(|row| row.get(column)).map(|cell| width(cell)).max().unwrap_or(0)
-        })
-        .collect();
-    let line = |row: &Vec<String>| {
-        let padded: Vec<_> = row
-            .iter()
-            .zip(&widths)
-            .map(|(cell, most)| format!("{cell}{}", " ".repeat(most - width(cell))))
-            .collect();
-        format!("{}\n", padded.join("  ").trim_end())
-    };
-    rows.iter().map(line).collect()
+    let widest = |column: usize| rows.iter().filter_map(|row| Some(row.get(column)?.0)).max();
+    let widths: Vec<_> = (0..columns).filter_map(widest).collect();
+    let mut text = String::new();
+    for row in &rows {
+        for ((width, cell), most) in row.iter().zip(&widths) {
+            text.push_str(cell);
+            text.extend(std::iter::repeat_n(' ', most - width + GAP));
+        }
+        text.truncate(text.trim_end_matches([' ', '\t']).len());
+        text.push('\n');
+    }
+    text
 }

@@ -15,8 +15,9 @@ use crate::{
 
 const MOST_TEXT_BYTES: usize = 100 << 10;
 
-pub fn path(entry: &Entry) -> String {
-    format!("entries/{}.html", entry.id())
+/// For an entry's [`row`]. The template `row` in `parts.html` links to it.
+pub fn path(row: &Value) -> String {
+    format!("entries/{}.html", row["id"].as_str().unwrap_or_default())
 }
 
 /// What the entry wants from a person, if anything.
@@ -52,7 +53,7 @@ pub fn row(entry: &Entry, board: &Dashboard) -> Value {
     let age = Span::between(entry.filed, board.now);
     let note = entry.reason.as_ref().or(entry.summary.as_ref());
     json!({
-        "id": entry.id(), "href": path(entry), "title": entry.title, "loop": entry.owner,
+        "id": entry.id(), "title": entry.title, "loop": entry.owner,
         "ask": ask, "word": ask.clone().unwrap_or_else(|| entry.status.to_string()), "tone": tone,
         "verdict": verdict, "flags": entry.flags, "is_closed": entry.status.is_closed(),
         "note": note.map(|note| text::one_line(note, 200)),
@@ -100,12 +101,15 @@ fn link(url: Option<&str>) -> Option<&str> {
 }
 
 /// Adds the files that the page refers to to `site`.
-pub fn page(exhibit: &Exhibit, board: &Dashboard, site: &mut Site) -> Value {
+pub fn page(exhibit: &Exhibit, row: &Value, board: &Dashboard, site: &mut Site) -> Value {
     let (entry, zone) = (&exhibit.entry, &board.bills.period.zone);
-    let note = |note: Note| json!({"time": note.time.map(|time| zone.show(time)), "by_person": note.voice == Voice::Person, "text": note.text});
+    let note = |note: Note| {
+        let time = note.time.map(|time| zone.show(time));
+        json!({"time": time, "by_person": note.voice == Voice::Person, "text": note.text})
+    };
     let checks = entry.evidence.iter().flat_map(|evidence| &evidence.checks);
     json!({
-        "row": row(entry, board), "key": entry.key, "body": entry.body, "summary": entry.summary,
+        "row": row, "key": entry.key, "body": entry.body, "summary": entry.summary,
         "pull_request": link(entry.offer.as_ref().and_then(|offer| offer.url.as_deref())),
         "reason": entry.reason, "url": link(entry.url.as_deref()), "branch": entry.branch(),
         "has_loop": board.loops.iter().any(|one| one.status.name == entry.owner.as_str()),

@@ -82,9 +82,8 @@ pub fn site(board: &Dashboard, scrub: &dyn Fn(&str) -> String) -> Result<Site> {
     let (zone, mut site, mut pages) = (&board.bills.period.zone, Site::new(), Vec::new());
     let entries: Vec<_> =
         board.entries.iter().map(|exhibit| entry::row(&exhibit.entry, board)).collect();
-    for exhibit in &board.entries {
-        let page = entry::page(exhibit, board, &mut site);
-        pages.push((entry::path(&exhibit.entry), "entry.html", page));
+    for (exhibit, row) in board.entries.iter().zip(&entries) {
+        pages.push((entry::path(row), "entry.html", entry::page(exhibit, row, board, &mut site)));
     }
     let loops: Vec<_> = board.loops.iter().map(|one| profile::card(one, board)).collect();
     for (one, card) in board.loops.iter().zip(&loops) {
@@ -92,10 +91,11 @@ pub fn site(board: &Dashboard, scrub: &dyn Fn(&str) -> String) -> Result<Site> {
         pages.extend(profile::path(one).map(|path| (path, "loop.html", page)));
     }
     pages.push((INDEX.to_owned(), INDEX, overview(board, &loops, &entries)));
+    let now = zone.show(board.now);
     for (path, template, mut it) in pages {
         clean(&mut it, scrub);
         let html = templates.get_template(template)?.render(context! {
-            it => Serde(&it), days => DAYS, repository => board.repository.as_str(), now => zone.show(board.now),
+            it => Serde(&it), days => DAYS, repository => board.repository.as_str(), now => now.as_str(),
             root => if path == INDEX { "" } else { "../" },
         })?;
         site.insert(path, html.into_bytes());
