@@ -27,21 +27,7 @@ pub struct Args {
 }
 
 pub fn run(context: &Context, args: &Args) -> Result<ExitCode> {
-    let Some(template) = &args.template else {
-        if context.json {
-            view::say_json(
-                &json!({"templates": Template::all().map(|template| json!({"name": template.name(), "summary": template.summary()})).collect::<Vec<_>>()}),
-            )?;
-        } else {
-            view::say(view::table(
-                &[],
-                Template::all().map(|template| {
-                    vec![view::paint(view::BOLD, template.name()), template.summary()]
-                }),
-            ));
-        }
-        return Ok(ExitCode::SUCCESS);
-    };
+    let Some(template) = &args.template else { return list(context) };
     let (repo, template) = (context.repo()?, Template::named(template)?);
     let (mut setup, name) = (Setup::new(&repo)?, args.name.as_deref().unwrap_or(template.name()));
     if setup.has_loop(name) {
@@ -57,15 +43,40 @@ pub fn run(context: &Context, args: &Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+fn list(context: &Context) -> Result<ExitCode> {
+    let all = Template::all().map(|template| (template.name(), template.summary()));
+    if context.json {
+        let all = all.map(|(name, summary)| json!({"name": name, "summary": summary}));
+        view::say_json(&json!({"templates": all.collect::<Vec<_>>()}))?;
+    } else {
+        let rows = all.map(|(name, summary)| vec![view::paint(view::BOLD, name), summary]);
+        view::say(view::table(&[], rows));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
 /// Writes and commits the files, and says what was done.
 pub fn finish(setup: &Setup, templates: &[Template], subject: Option<&str>) -> Result<()> {
     let branch = setup.finish(subject)?;
     for name in &setup.added {
         view::say(format!("Added {}: {}", view::paint(view::BOLD, name), paths::contract(name)));
     }
-    setup.needs.iter().for_each(view::say);
+    for (name, missing) in &setup.needs {
+        view::say(format!(
+            "{name} stays paused until you {missing}, in the environment or in the file that \
+             `env_file` names in {}.",
+            paths::CONFIG
+        ));
+    }
     if !setup.added.is_empty() && templates.iter().any(Template::uses_tests) {
-        view::say(setup.tests.as_ref().map_or("No test command was found for Cargo, pytest, npm or Go; the contract says what it uses instead.".to_owned(), |tests| format!("Tests run with `{}`.", tests.run)));
+        view::say(match &setup.tests {
+            Some(tests) => format!("Tests run with `{}`.", tests.run),
+            None => {
+                "No test command was found for Cargo, pytest, npm or Go; the contract says what \
+                     it uses instead."
+                    .to_owned()
+            }
+        });
     }
     view::say(match branch {
         Some(branch) if branch == setup.trunk => format!("Committed on {branch}."),

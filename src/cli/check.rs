@@ -9,10 +9,11 @@ use crate::{engine::guard, model::text, view};
 pub fn run(context: &Context) -> Result<ExitCode> {
     let findings = guard::check(&context.repo()?)?;
     if context.json {
-        let errors = findings.flaws.iter().map(|flaw| json!({"path": flaw.path, "line": flaw.line, "cause": flaw.cause, "remedy": flaw.remedy}));
-        view::say_json(
-            &json!({"errors": errors.collect::<Vec<_>>(), "warnings": findings.warnings}),
-        )?;
+        let errors = findings.flaws.iter().map(|flaw| {
+            json!({"path": flaw.path, "line": flaw.line, "cause": flaw.cause, "remedy": flaw.remedy})
+        });
+        let errors: Vec<_> = errors.collect();
+        view::say_json(&json!({"errors": errors, "warnings": findings.warnings}))?;
     } else {
         findings.flaws.iter().for_each(|flaw| view::remark(flaw.render() + "\n"));
         findings.warnings.iter().for_each(view::warn);

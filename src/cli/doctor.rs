@@ -21,13 +21,16 @@ pub fn run(context: &Context) -> Result<ExitCode> {
                 Level::Warning => paint(CAUTION, "warning"),
                 Level::Problem => paint(BAD, "problem"),
             };
-            let remedy = diagnosis
-                .remedy
-                .as_ref()
-                .map(|remedy| vec![String::new(), String::new(), format!("→ {remedy}")]);
-            [vec![level, diagnosis.topic.clone(), text::one_line(&diagnosis.finding, 400)]]
-                .into_iter()
-                .chain(remedy)
+            let remedy = diagnosis.remedy.as_ref().map(|remedy| {
+                vec![String::new(), String::new(), format!("→ {}", text::printable(remedy))]
+            });
+            [vec![
+                level,
+                text::one_line(&diagnosis.topic, 100),
+                text::one_line(&diagnosis.finding, 400),
+            ]]
+            .into_iter()
+            .chain(remedy)
         });
         view::say(view::table(&[], rows));
     }

@@ -8,7 +8,7 @@ use crate::{
         setup::Setup,
         templates::{DEFAULT, Template},
     },
-    error::usage,
+    error::{describe, usage},
     model::paths::JOURNAL_BRANCH,
     view,
 };
@@ -43,7 +43,7 @@ pub fn run(context: &Context, args: &Args) -> Result<ExitCode> {
     if templates.is_empty() && (!setup.has_any_loop() || setup.has_loop(DEFAULT)) {
         templates.push(Template::named(DEFAULT)?);
     }
-    let is_new = setup.is_new();
+    let (is_new, has_commits) = (setup.is_new(), repo.resolve("HEAD")?.is_some());
     setup.ensure_config()?;
     if let Some(branch) = &args.journal {
         setup.set("journal", branch)?;
@@ -71,10 +71,20 @@ pub fn run(context: &Context, args: &Args) -> Result<ExitCode> {
         &templates,
         (!args.no_commit).then_some(if is_new { "set up" } else { "change the set-up" }),
     )?;
+    if args.agent.is_some() && setup.added.is_empty() {
+        view::warn(
+            "--agent is for loops that are added; to change one, edit `agent` in its contract",
+        );
+    }
+    if !has_commits && setup.tests.is_some() {
+        view::warn(
+            "loops see only what is committed, so commit your project before the first tick",
+        );
+    }
     if !args.no_hooks
         && let Err(error) = hooks::install(&repo)
     {
-        view::warn(crate::error::describe(&error));
+        view::warn(describe(&error));
     }
     if would_diverge && !can_ask {
         view::say(format!(
@@ -88,19 +98,26 @@ pub fn run(context: &Context, args: &Args) -> Result<ExitCode> {
             setup.trunk
         ));
     }
-    view::say("\nNext:");
+    let is_on_trunk = !args.no_commit && repo.current_branch()?.as_ref() == Some(&setup.trunk);
+    print_next_steps(match &args.remote {
+        Some(remote) => Some(format!("{remote}/{}", setup.trunk)),
+        None => (!is_on_trunk && !setup.added.is_empty()).then(|| setup.trunk.clone()),
+    });
+    Ok(ExitCode::SUCCESS)
+}
+
+/// `awaited` is the branch that the rules have yet to reach.
+fn print_next_steps(awaited: Option<String>) {
+    let when = awaited.map(|branch| format!(", once {branch} has it")).unwrap_or_default();
     let steps = [
         ("loops tick", "run what is due"),
         ("loops inbox", "see what it found"),
         ("loops schedule cron --install", "keep it ticking"),
     ];
-    view::say(view::table(
-        &[],
-        steps.map(|(command, why)| {
-            vec![view::paint(view::BOLD, format!("  {command}")), why.to_owned()]
-        }),
-    ));
-    Ok(ExitCode::SUCCESS)
+    let rows = steps.map(|(command, why)| {
+        vec![view::paint(view::BOLD, format!("  {command}")), why.to_owned()]
+    });
+    view::say(format!("\nNext{when}:\n{}", view::table(&[], rows)));
 }
 
 fn wants_own_branch(trunk: &str) -> Result<bool> {

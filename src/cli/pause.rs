@@ -20,5 +20,11 @@ pub fn run(context: &Context, name: &LoopName, reason: Option<&str>) -> Result<E
         (false, Some(_)) => format!("{name} was paused already."),
         (false, None) => format!("{name} was not paused."),
     });
+    if reason.is_none()
+        && let Some(needs) =
+            project.named(name).ok().and_then(|this| project.missing_needs(&this.contract))
+    {
+        view::warn(format!("on this machine it waits until you {needs}"));
+    }
     landed(&project)
 }

@@ -40,7 +40,7 @@ pub fn run(context: &Context, report: &Report) -> Result<ExitCode> {
     let line = serde_json::to_string(report)? + "\n";
     fs_err::File::options().create(true).append(true).open(file)?.write_all(line.as_bytes())?;
     if let Some(complaint) = complaint_about_state() {
-        view::remark(format!("warning: {complaint}, or $LOOPS_STATE will not be saved"));
+        view::warn(format!("{complaint}, or $LOOPS_STATE will not be saved"));
     }
     Ok(ExitCode::SUCCESS)
 }

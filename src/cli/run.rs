@@ -5,12 +5,14 @@ use anyhow::Result;
 use super::{Context, tick::finish};
 use crate::{
     engine::{
+        doctor::unused_contract,
         run::{self, Request, Trigger, Watcher},
         tick::broken_contract,
     },
+    error::describe,
     exec::signals,
     model::{ids::LoopName, limits::StatedLimits},
-    view::progress::Console,
+    view::{self, progress::Console},
 };
 
 #[derive(clap::Args)]
@@ -31,6 +33,11 @@ pub fn run(context: &Context, args: &Args) -> Result<ExitCode> {
     let project = if args.local { project } else { project.refreshed(args.dry_run)? };
     let folder =
         if args.local { project.local_folder(&args.name) } else { project.folder(&args.name) }?;
+    if !args.local
+        && let Some(notice) = unused_contract(&project, &args.name)
+    {
+        view::warn(describe(&notice));
+    }
     signals::install()?;
     let reports = match project.load(&folder)? {
         Ok(this) => run::run(

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::Context;
 use crate::{
-    engine::schedule::{carry_out, describe},
+    engine::schedule::{carry_out, describe, require_programs},
     error::usage,
     scheduler::{self, Step, Target},
     view,
@@ -34,7 +34,7 @@ pub fn run(context: &Context, args: &Args) -> Result<ExitCode> {
         return Err(usage("a local scheduler calls this binary", "leave out --from"));
     }
     let project = context.project()?;
-    let (setup, left_out) = describe(&project, args.target, args.from.clone(), args.starts)?;
+    let (setup, warnings) = describe(&project, args.target, args.from.clone(), args.starts)?;
     let plan = scheduler::plan(args.target, &setup)?;
     let apply = |steps: &[Step]| -> Result<usize> {
         let mut changes = 0;
@@ -52,6 +52,9 @@ pub fn run(context: &Context, args: &Args) -> Result<ExitCode> {
         }
         return Ok(ExitCode::SUCCESS);
     }
+    if args.install {
+        require_programs(&plan.install)?;
+    }
     // A routine is entered by hand, so its text is needed either way.
     if !args.install || args.target == Target::Routine {
         view::say(&plan.text);
@@ -65,7 +68,7 @@ pub fn run(context: &Context, args: &Args) -> Result<ExitCode> {
     if !args.install && matches!(args.target, Target::Systemd | Target::Launchd) {
         view::remark(format!("To install by hand, first create {}.", setup.log_dir().display()));
     }
-    left_out.iter().for_each(view::warn);
+    warnings.iter().for_each(view::warn);
     plan.notes.iter().for_each(view::remark);
     Ok(ExitCode::SUCCESS)
 }

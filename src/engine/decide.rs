@@ -1,6 +1,7 @@
 //! What people decide: about an entry, and about a loop. Each decision is one commit.
 
 use anyhow::Result;
+use jiff::Timestamp;
 
 use super::{
     ledger::{Ledger, state_of},
@@ -45,14 +46,23 @@ impl Decision {
             Self::Reopen => "reopen",
         }
     }
+
+    fn redacted(&self, secrets: &Secrets) -> Self {
+        let mut decision = self.clone();
+        if let Self::Approve(Some(text))
+        | Self::Revise(text)
+        | Self::Reject(text)
+        | Self::Answer(text) = &mut decision
+        {
+            *text = secrets.redact(text).into_owned();
+        }
+        decision
+    }
 }
 
 /// Returns the entry as it is now, and what follows from the decision.
 pub fn decide(project: &Project, name: &str, decision: &Decision) -> Result<(Entry, String)> {
-    if let Decision::Revise(text)
-    | Decision::Reject(text)
-    | Decision::Answer(text)
-    | Decision::Snooze(text) = decision
+    if let Decision::Revise(text) | Decision::Reject(text) | Decision::Answer(text) = decision
         && text.trim().is_empty()
     {
         return Err(usage(
@@ -77,9 +87,7 @@ pub fn decide(project: &Project, name: &str, decision: &Decision) -> Result<(Ent
             zone: &this.contract.zone,
             has_agent: this.contract.executor.is_some(),
         };
-        let effect = case.apply(&mut ledger.books, &mut entry, decision, |text| {
-            secrets.redact(text).into_owned()
-        })?;
+        let effect = case.apply(&mut ledger.books, &mut entry, &decision.redacted(&secrets))?;
         let why = entry.history.notes().pop().map(|note| note.text);
         ledger.books.entries.insert(id, entry.clone());
         ledger.store(txn);
@@ -105,13 +113,7 @@ struct Case<'a> {
 }
 
 impl Case<'_> {
-    fn apply(
-        &self,
-        books: &mut Books,
-        entry: &mut Entry,
-        decision: &Decision,
-        redact: impl Fn(&str) -> String,
-    ) -> Result<String> {
+    fn apply(&self, books: &mut Books, entry: &mut Entry, decision: &Decision) -> Result<String> {
         let (now, id, status) = (books.now, entry.id(), entry.status);
         let refuse = |remedy| Err(refusal(decision, entry, remedy));
         match (decision, entry.kind, status) {
@@ -123,21 +125,17 @@ impl Case<'_> {
                 entry.batch = None;
                 Ok("reopened".to_owned())
             }
+            (Decision::Reject(_), _, Status::Rejected) => {
+                refuse("it is rejected already".to_owned())
+            }
             (_, _, Status::Done | Status::Rejected) => {
                 refuse(format!("first run `loops inbox reopen {id}`"))
             }
             (Decision::Reject(reason), ..) => {
-                entry.turn(Status::Rejected, now, Voice::Person, &redact(reason));
+                entry.turn(Status::Rejected, now, Voice::Person, reason);
                 if entry.kind == Kind::Question {
-                    self.unblock(
-                        books,
-                        entry,
-                        &format!(
-                            "the question \"{}\" was rejected: {}",
-                            entry.title,
-                            redact(reason)
-                        ),
-                    );
+                    let note = format!("the question \"{}\" was rejected: {reason}", entry.title);
+                    self.unblock(books, entry, &note);
                 }
                 Ok(format!("rejected; its key stays muted until `loops inbox reopen {id}`"))
             }
@@ -145,26 +143,20 @@ impl Case<'_> {
                 "it was merged; if the fix did not hold, run `loops inbox reopen {id}`"
             )),
             (Decision::Snooze(when), ..) => self.snooze(entry, when, now),
-            _ => self.answer(books, entry, decision, redact),
+            _ => self.answer(books, entry, decision),
         }
     }
 
     /// The decisions whose meaning depends on the entry's kind.
-    fn answer(
-        &self,
-        books: &mut Books,
-        entry: &mut Entry,
-        decision: &Decision,
-        redact: impl Fn(&str) -> String,
-    ) -> Result<String> {
+    fn answer(&self, books: &mut Books, entry: &mut Entry, decision: &Decision) -> Result<String> {
         let (now, id, status) = (books.now, entry.id(), entry.status);
         let refuse = |remedy| Err(refusal(decision, entry, remedy));
         match (decision, entry.kind, status) {
             (Decision::Approve(edited), Kind::Draft, _) => {
-                return approve_draft(books, entry, edited.as_deref().map(redact).as_deref());
+                return approve_draft(books, entry, edited.as_deref());
             }
             (Decision::Revise(text) | Decision::Answer(text), Kind::Draft, _) => {
-                self.revise_draft(books, entry, &redact(text))?;
+                self.revise_draft(books, entry, text)?;
             }
             (Decision::Approve(_), Kind::Finding | Kind::Proposal, _)
                 if entry.kind == Kind::Proposal
@@ -192,12 +184,8 @@ impl Case<'_> {
                 return Ok("acknowledged".to_owned());
             }
             (Decision::Approve(_) | Decision::Answer(_), Kind::Question, _) => {
-                let answer = if let Decision::Answer(answer) = decision {
-                    redact(answer)
-                } else {
-                    "yes".to_owned()
-                };
-                entry.turn(Status::Done, now, Voice::Person, &answer);
+                let answer = if let Decision::Answer(answer) = decision { answer } else { "yes" };
+                entry.turn(Status::Done, now, Voice::Person, answer);
                 self.unblock(books, entry, &format!("the answer to \"{}\": {answer}", entry.title));
             }
             (
@@ -205,7 +193,7 @@ impl Case<'_> {
                 Kind::Finding | Kind::Proposal,
                 _,
             ) => {
-                entry.reopen(now, Voice::Person, &redact(text));
+                entry.reopen(now, Voice::Person, text);
                 self.want(books, entry);
             }
             (Decision::Revise(_), Kind::Question, _) => {
@@ -215,15 +203,13 @@ impl Case<'_> {
                 return refuse(format!("run `loops inbox approve {id}` to close it"));
             }
         }
-        Ok(if books.state.wanted.is_some() {
-            "noted: the next tick takes it up"
-        } else {
-            "noted for the next run"
-        }
-        .to_owned())
+        Ok(match books.state.wanted {
+            Some(_) => format!("noted: {} takes it up", next_tick(books)),
+            None => "noted for the next run".to_owned(),
+        })
     }
 
-    fn snooze(&self, entry: &mut Entry, when: &str, now: jiff::Timestamp) -> Result<String> {
+    fn snooze(&self, entry: &mut Entry, when: &str, now: Timestamp) -> Result<String> {
         let until = self
             .zone
             .moment(when, now)
@@ -289,7 +275,7 @@ impl Case<'_> {
     }
 }
 
-fn reopen_draft(draft: &mut Entry, now: jiff::Timestamp) -> String {
+fn reopen_draft(draft: &mut Entry, now: Timestamp) -> String {
     draft.unseal_draft();
     draft.turn(Status::Review, now, Voice::Person, "reopened");
     "reopened; it is sent only if you approve it".to_owned()
@@ -331,7 +317,14 @@ fn approve_draft(books: &mut Books, draft: &mut Entry, edited: Option<&str>) -> 
         if edited.is_some() { "edited and approved" } else { "approved" },
     );
     books.state.wanted = Some(format!("a person approved {id}"));
-    Ok("approved: the next tick sends it".to_owned())
+    Ok(format!("approved: {} sends it", next_tick(books)))
+}
+
+fn next_tick(books: &Books) -> String {
+    match books.state.paused {
+        Some(_) => format!("the first tick after `loops resume {}`", books.name),
+        None => "the next tick".to_owned(),
+    }
 }
 
 fn refusal(decision: &Decision, entry: &Entry, remedy: String) -> anyhow::Error {
@@ -351,10 +344,12 @@ fn refusal(decision: &Decision, entry: &Entry, remedy: String) -> anyhow::Error 
 pub fn set_paused(project: &Project, name: &LoopName, reason: Option<&str>) -> Result<bool> {
     project.folder(name)?;
     let this = project.named(name).or_else(|_| project.bare_loop(name))?;
+    // A broken `env_file` must not keep people from pausing.
+    let secrets = project.secrets().unwrap_or_default();
     project.record(|txn: &mut Txn| {
         let before = state_of(txn, &this.contract)?;
         let mut state = before.clone();
-        state.paused = reason.map(|reason| text::one_line(&Secrets::default().redact(reason), 300));
+        state.paused = reason.map(|reason| text::one_line(&secrets.redact(reason), 300));
         if reason.is_none() {
             (state.failures, state.hold) = (0, None);
             txn.resolve_alert(name, FAILING_ALERT)?;

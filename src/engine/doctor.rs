@@ -1,15 +1,17 @@
 //! Whether this machine can run this repository's loops, and what to do if not.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 
-use super::{project::Project, run::credential_in_git_config, variables::Variables};
+use super::{project::Project, run::credential_in_git_config, status::Pause, variables::Variables};
 use crate::{
     agent::login,
-    error::Problem,
+    error::{Problem, problem},
     exec::{Env, sandbox},
     forge::Forge,
-    git::{Repo, hooks::Hooks},
-    model::{contract::Contract, notify::NotifySettings},
+    git::{Repo, hooks::Hooks, names_in},
+    model::{contract::Contract, ids::LoopName, notify::NotifySettings, paths, text},
     notify,
 };
 
@@ -104,7 +106,13 @@ pub fn diagnose(repo: &Repo) -> Result<Vec<Diagnosis>> {
         }
         Err(error) => chart.error(Level::Problem, "env_file", &error),
     }
-    let hooks = Hooks::of(repo);
+    examine_hooks(&mut chart, &Hooks::of(repo));
+    examine_checkout(&mut chart, &project);
+    examine_schedules(&mut chart, &project)?;
+    Ok(chart.0)
+}
+
+fn examine_hooks(chart: &mut Chart, hooks: &Hooks) {
     match hooks.configured_elsewhere() {
         Some(folder) => chart.note(
             Level::Warning,
@@ -115,8 +123,31 @@ pub fn diagnose(repo: &Repo) -> Result<Vec<Diagnosis>> {
         None if hooks.are_installed() => chart.ok("hooks", "installed"),
         None => chart.note(Level::Warning, "hooks", "not installed", "run `loops hooks install`"),
     }
-    examine_schedules(&mut chart, &project)?;
-    Ok(chart.0)
+}
+
+fn examine_checkout(chart: &mut Chart, project: &Project) {
+    let folders = project.repo.workdir().map(|dir| names_in(&dir.join(paths::ROOT)));
+    for name in folders.iter().flatten().filter_map(|name| name.parse::<LoopName>().ok()) {
+        if let Some(notice) = unused_contract(project, &name) {
+            chart.error(Level::Warning, name.as_str(), &notice);
+        }
+    }
+}
+
+/// Says so if the checkout has another contract for the loop than the one that runs.
+pub fn unused_contract(project: &Project, name: &LoopName) -> Option<anyhow::Error> {
+    let (path, trunk) = (paths::contract(name), &project.trunk);
+    let here = text::decode(&std::fs::read(project.repo.workdir()?.join(&path)).ok()?);
+    (project.repo.read(trunk.tree, &path).ok()? != Some(here)).then(|| {
+        let (branch, verb) = match &trunk.config.remote {
+            Some(remote) => (format!("{remote}/{}", trunk.name), "push"),
+            None => (trunk.name.clone(), "commit"),
+        };
+        problem(
+            format!("rules come from {branch}, which does not have this checkout's {path}"),
+            format!("{verb} your edit there, or try it with `loops run {name} --local`"),
+        )
+    })
 }
 
 fn examine_remote(chart: &mut Chart, project: &Project) {
@@ -159,14 +190,14 @@ fn note_unset<'a>(
     names: impl Iterator<Item = &'a str>,
     variables: &Variables,
 ) {
-    for name in names.filter(|name| variables.get(name).is_none()) {
-        chart.note(
-            Level::Warning,
-            topic,
-            format!("{name} is not set"),
-            "export it, or put it in the file that `env_file` names",
-        );
-    }
+    let unset: BTreeSet<_> = names.filter(|name| variables.get(name).is_none()).collect();
+    let (finding, which) = match Vec::from_iter(unset).as_slice() {
+        [] => return,
+        [name] => (format!("{name} is not set"), "it"),
+        several => (format!("{} are not set", several.join(", ")), "what you use"),
+    };
+    let remedy = format!("export {which}, or put it in the file that `env_file` names");
+    chart.note(Level::Warning, topic, finding, remedy);
 }
 
 fn examine_sandbox(chart: &mut Chart, project: &Project, contracts: &[Contract]) {
@@ -200,9 +231,8 @@ fn examine_sandbox(chart: &mut Chart, project: &Project, contracts: &[Contract])
 fn examine_agents(chart: &mut Chart, contract: &Contract, variables: &Variables) {
     let topic = contract.name.as_str();
     note_unset(chart, topic, contract.variables().map(String::as_str), variables);
-    let mut agents: Vec<_> = contract.agents().collect();
-    agents.dedup_by_key(|agent| agent.to_string());
-    for agent in agents {
+    let mut seen = BTreeSet::new();
+    for agent in contract.agents().filter(|agent| seen.insert(agent.to_string())) {
         if let Some(program) =
             agent.executable().filter(|program| Env::allow_listed().which(program).is_none())
         {
@@ -227,14 +257,15 @@ fn examine_schedules(chart: &mut Chart, project: &Project) -> Result<()> {
     for status in project.statuses(&project.journal.view()?)? {
         let name = status.name.as_str();
         match (&status.paused, status.problem, status.next) {
-            (Some(why), problem, _) => {
-                chart.note(
-                    if problem.is_some() { Level::Problem } else { Level::Warning },
-                    name,
-                    format!("paused: {why}"),
-                    format!("run `loops resume {name}`"),
-                );
-            }
+            (Some(pause), problem, _) => chart.note(
+                if problem.is_some() { Level::Problem } else { Level::Warning },
+                name,
+                format!("paused: {}", pause.why()),
+                match pause {
+                    Pause::Recorded(_) => format!("run `loops resume {name}`"),
+                    Pause::Needs(_) => "it then starts by itself".to_owned(),
+                },
+            ),
             (_, Some(problem), _) => chart.note(
                 Level::Problem,
                 name,

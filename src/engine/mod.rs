@@ -19,5 +19,6 @@ pub mod setup;
 pub mod status;
 pub mod team;
 pub mod templates;
+mod test_command;
 pub mod tick;
 mod variables;

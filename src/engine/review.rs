@@ -4,7 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::{project::Project, run::inspect, settle::current_verdict};
+use super::{
+    project::Project,
+    run::inspect,
+    settle::{awake_status, current_verdict, has_slept_out},
+};
 use crate::{
     git::{
         journal::{Inbox, Txn},
@@ -49,7 +53,10 @@ impl Project {
             format!("git switch {} && ", shlex::try_quote(&self.trunk.name).unwrap_or_default())
         };
         match &self.trunk.config.remote {
-            Some(remote) => format!("{switch}git pull --no-rebase {remote} {branch}"),
+            Some(remote) => {
+                let remote = shlex::try_quote(remote).unwrap_or_default();
+                format!("{switch}git pull --no-rebase {remote} {branch}")
+            }
             None => format!("{switch}git merge {branch}"),
         }
     }
@@ -70,10 +77,8 @@ impl Project {
             entry.verdict =
                 current_verdict(&entry, self.lane_tip(&entry)?.map(CommitId), &folder.tree.into());
         }
-        if entry.status == Status::Snoozed
-            && entry.until.is_some_and(|until| until <= self.repo.clock.now())
-        {
-            entry.status = super::settle::awake_status(&entry);
+        if has_slept_out(&entry, self.repo.clock.now()) {
+            entry.status = awake_status(&entry);
         }
         Ok(entry)
     }

@@ -112,6 +112,22 @@ fn user() -> Result<User> {
     })
 }
 
+/// Asked before the first step, so that a scheduler that is not there gets no files.
+pub fn require_programs(steps: &[Step]) -> Result<()> {
+    let mut programs = steps.iter().filter_map(|step| match step {
+        Step::Run(argv) => argv.first().map(String::as_str),
+        Step::EditCrontab(_) => Some("crontab"),
+        _ => None,
+    });
+    let env = Env::inherited();
+    programs.find(|program| env.which(program).is_none()).map_or(Ok(()), |program| {
+        Err(problem(
+            format!("this machine has no `{program}`"),
+            "install it, choose another from `loops schedule --help`, or keep `loops watch` running",
+        ))
+    })
+}
+
 /// Returns what to tell the user, if the step changed something.
 pub fn carry_out(project: &Project, setup: &Setup, step: &Step) -> Result<Option<String>> {
     let changed = |verb: &str, path: &Path| {

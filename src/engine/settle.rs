@@ -1,6 +1,7 @@
 //! Settling: looking at what people did since the last run.
 
 use anyhow::Result;
+use jiff::Timestamp;
 
 use super::{
     ledger::Ledger,
@@ -11,8 +12,9 @@ use crate::{
     model::{
         entry::{Entry, Kind, Lane, Status, Verdict},
         history::Voice,
-        ids::{CommitId, Version},
+        ids::{CommitId, EntryId, Version},
         message::Message,
+        text,
     },
     policy::books::Books,
 };
@@ -38,69 +40,84 @@ pub(super) fn settle(project: &Project, this: &Loop, books: &mut Books) -> Resul
         .map(|(id, _)| id.clone())
         .collect();
     for id in ids {
-        let Some(entry) = books.entries.get_mut(&id) else { continue };
-        let (now, was) = (books.now, entry.status);
+        let was = books.entries[&id].status;
         if was == Status::Watching {
-            let period = this.contract.watch.period;
-            if period.after(*entry.merged.get_or_insert(now)) <= now {
-                books.turn(&id, Status::Done, &format!("the fix held for {period}"));
-                books.tally.closed += 1;
-            }
-            continue;
-        }
-        if was == Status::Snoozed && entry.until.is_some_and(|until| until <= now) {
-            let (status, is_follow_up) = (awake_status(entry), entry.follow_up.take().is_some());
-            if let Some(listed) = entry.listed.as_mut().filter(|_| is_follow_up) {
-                // It is back because it was asked for, whether or not its source still lists it.
-                listed.complete = false;
-            }
-            books.turn(
-                &id,
-                status,
-                if is_follow_up { "its follow-up is due" } else { "its snooze ended" },
-            );
-        }
-        let Some(entry) = books.entries.get_mut(&id) else { continue };
-        let (Some(lane), Some(branch)) = (entry.lane, entry.branch()) else { continue };
-        match project.repo.progress(&branch, lane, project.trunk.tip)? {
-            Progress::Merged(tip) => {
-                // The merge of a proposal is what moved the contract.
-                if entry.kind == Kind::Finding {
-                    entry.verdict = current_verdict(entry, Some(CommitId(tip)), &this.version());
-                }
-                (entry.lane, entry.merged) =
-                    (Some(Lane { tip: Some(CommitId(tip)), ..lane }), Some(now));
-                books.turn(
-                    &id,
-                    Status::Watching,
-                    &format!("{} was merged into {}", CommitId(tip).short(), project.trunk.name),
-                );
-                books.tally.merged += 1;
-            }
-            Progress::Unmerged(tip) => {
-                let verdict = current_verdict(entry, Some(CommitId(tip)), &this.version());
-                if (entry.verdict, lane.tip) != (verdict, Some(CommitId(tip))) {
-                    (entry.verdict, entry.lane) =
-                        (verdict, Some(Lane { tip: Some(CommitId(tip)), ..lane }));
-                    books.notes.push(format!(
-                        "{}: its lane is at {}, and {verdict}",
-                        entry.label(),
-                        CommitId(tip).short()
-                    ));
-                }
-            }
-            // With a remote, the lane may be in another clone.
-            Progress::Missing if was == Status::Open && project.trunk.config.remote.is_none() => {
-                entry.drop_lane();
-                books.notes.push(format!(
-                    "{}: its branch is gone, which proves nothing, so it is back in line",
-                    entry.label()
-                ));
-            }
-            Progress::Missing | Progress::Untouched => {}
+            end_watch(this, books, &id);
+        } else {
+            end_snooze(books, &id);
+            follow_lane(project, this, books, &id, was)?;
         }
     }
     Ok(())
+}
+
+fn end_watch(this: &Loop, books: &mut Books, id: &EntryId) {
+    let (now, period) = (books.now, this.contract.watch.period);
+    let Some(entry) = books.entries.get_mut(id) else { return };
+    if period.after(*entry.merged.get_or_insert(now)) <= now {
+        books.turn(id, Status::Done, &format!("the fix held for {period}"));
+        books.tally.closed += 1;
+    }
+}
+
+fn end_snooze(books: &mut Books, id: &EntryId) {
+    let now = books.now;
+    let Some(entry) = books.entries.get_mut(id).filter(|entry| has_slept_out(entry, now)) else {
+        return;
+    };
+    let (status, is_follow_up) = (awake_status(entry), entry.follow_up.take().is_some());
+    if let Some(listed) = entry.listed.as_mut().filter(|_| is_follow_up) {
+        // It is back because it was asked for, whether or not its source still lists it.
+        listed.complete = false;
+    }
+    books.turn(id, status, if is_follow_up { "its follow-up is due" } else { "its snooze ended" });
+}
+
+fn follow_lane(
+    project: &Project,
+    this: &Loop,
+    books: &mut Books,
+    id: &EntryId,
+    was: Status,
+) -> Result<()> {
+    let Some(entry) = books.entries.get_mut(id) else { return Ok(()) };
+    let (Some(lane), Some(branch)) = (entry.lane, entry.branch()) else { return Ok(()) };
+    match project.repo.progress(&branch, lane, project.trunk.tip)? {
+        Progress::Merged(tip) => {
+            let tip = CommitId(tip);
+            // The merge of a proposal is what moved the contract.
+            if entry.kind == Kind::Finding {
+                entry.verdict = current_verdict(entry, Some(tip), &this.version());
+            }
+            (entry.lane, entry.merged) = (Some(Lane { tip: Some(tip), ..lane }), Some(books.now));
+            let why = format!("{} was merged into {}", tip.short(), project.trunk.name);
+            books.turn(id, Status::Watching, &why);
+            books.tally.merged += 1;
+        }
+        Progress::Unmerged(tip) => {
+            let tip = CommitId(tip);
+            let verdict = current_verdict(entry, Some(tip), &this.version());
+            if (entry.verdict, lane.tip) != (verdict, Some(tip)) {
+                (entry.verdict, entry.lane) = (verdict, Some(Lane { tip: Some(tip), ..lane }));
+                let (label, tip) = (entry.label(), tip.short());
+                books.notes.push(format!("{label}: its lane is at {tip}, and {verdict}"));
+            }
+        }
+        // With a remote, the lane may be in another clone.
+        Progress::Missing if was == Status::Open && project.trunk.config.remote.is_none() => {
+            entry.drop_lane();
+            books.notes.push(format!(
+                "{}: its branch is gone, which proves nothing, so it is back in line",
+                entry.label()
+            ));
+        }
+        Progress::Missing | Progress::Untouched => {}
+    }
+    Ok(())
+}
+
+pub(super) fn has_slept_out(entry: &Entry, now: Timestamp) -> bool {
+    entry.status == Status::Snoozed && entry.until.is_some_and(|until| until <= now)
 }
 
 /// What a snoozed entry goes back to: a change that was offered is not worked on again.
@@ -134,10 +151,7 @@ pub fn settle_all(project: &Project) -> Result<Vec<String>> {
             settle(project, &this, &mut ledger.books)?;
             if ledger.books.tally.merged > 0 {
                 ledger.store(txn);
-                let subject = format!(
-                    "{} merged",
-                    crate::model::text::count(ledger.books.tally.merged, "lane")
-                );
+                let subject = format!("{} merged", text::count(ledger.books.tally.merged, "lane"));
                 txn.commit(
                     Voice::Loops,
                     &Message::new(this.name(), &subject)

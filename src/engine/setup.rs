@@ -5,10 +5,7 @@ use std::{collections::BTreeMap, os::unix::fs::PermissionsExt, path::PathBuf};
 use anyhow::Result;
 use gix::objs::tree::EntryKind;
 
-use super::{
-    templates::{Template, Tests},
-    variables::Variables,
-};
+use super::{templates::Template, test_command::Tests, variables::Variables};
 use crate::{
     error::{problem, usage},
     git::{Repo, names_in, replace_file, trees::Item},
@@ -34,7 +31,7 @@ pub struct Setup<'a> {
     files: BTreeMap<String, String>,
     pub added: Vec<LoopName>,
     /// For each loop that needs an account, what to set.
-    pub needs: Vec<String>,
+    pub needs: Vec<(LoopName, String)>,
 }
 
 impl<'a> Setup<'a> {
@@ -118,7 +115,10 @@ impl<'a> Setup<'a> {
             config[key] = toml_edit::value(value);
             self.files.insert(paths::CONFIG.to_owned(), config.to_string());
         }
-        self.config().map(drop)
+        // The file is not written yet, so a line of it would tell nothing.
+        Config::parse(&config.to_string())
+            .map(drop)
+            .map_err(|flaw| problem(flaw.cause, flaw.remedy))
     }
 
     pub fn add(&mut self, template: &Template, name: &str, agent: Option<&str>) -> Result<()> {
@@ -136,7 +136,7 @@ impl<'a> Setup<'a> {
             let contract = Contract::parse(&name, &contract, &self.config()?)
                 .map_err(|flaw| usage(flaw.cause, flaw.remedy))?;
             let missing = Variables::load(self.repo, &self.config()?)?.missing(&contract.needs);
-            self.needs.extend(missing.map(|missing| format!("{name} stays paused until you {missing}, in the environment or in the file that `env_file` names in {}.", paths::CONFIG)));
+            self.needs.extend(missing.map(|missing| (name.clone(), missing)));
             self.added.push(name);
         }
         Ok(())

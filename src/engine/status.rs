@@ -35,6 +35,20 @@ pub struct Counts {
     pub alerts: usize,
 }
 
+pub enum Pause {
+    /// The journal has this reason, until a person resumes the loop.
+    Recorded(String),
+    /// Says which variables to set. It starts by itself once they are.
+    Needs(String),
+}
+
+impl Pause {
+    pub fn why(&self) -> &str {
+        let (Self::Recorded(why) | Self::Needs(why)) = self;
+        why
+    }
+}
+
 pub struct LoopStatus {
     pub name: String,
     pub schedule: Option<String>,
@@ -46,7 +60,7 @@ pub struct LoopStatus {
     pub is_due: bool,
     pub is_overdue: bool,
     pub is_running: bool,
-    pub paused: Option<String>,
+    pub paused: Option<Pause>,
     pub hold: Option<Hold>,
     /// Why it cannot run, or keeps failing.
     pub problem: Option<String>,
@@ -118,7 +132,7 @@ impl Project {
             .map_or(state.lease.as_ref().is_some_and(|lease| lease.until > now), |marker| {
                 marker.is_alive()
             });
-        status.paused.clone_from(&state.paused);
+        status.paused = state.paused.clone().map(Pause::Recorded);
         status.hold = state.hold.clone().filter(|hold| hold.until > now);
         if state.failures >= budget::FAILURES_BEFORE_ALERT {
             status.problem = Some(format!("{} runs in a row failed", state.failures));
@@ -126,7 +140,8 @@ impl Project {
         match self.load(folder)? {
             Err(flaw) => status.problem = Some(flaw.to_string()),
             Ok(this) => {
-                status.paused = status.paused.or_else(|| self.missing_needs(&this.contract));
+                status.paused =
+                    status.paused.or_else(|| self.missing_needs(&this.contract).map(Pause::Needs));
                 let table = timetable(&this.contract).filter(|_| status.paused.is_none());
                 status.next = table
                     .and_then(|table| table.next(state.served, now))

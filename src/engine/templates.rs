@@ -1,20 +1,20 @@
 //! The loops that people start from, and fitting them to a project.
 
-use std::path::Path;
-
 use anyhow::Result;
-use include_dir::{Dir, DirEntry, include_dir};
+use include_dir::{Dir, File, include_dir};
 
+use super::test_command::Tests;
 use crate::{
     error::usage,
-    exec::Env,
-    git::{names_in, read_note},
     model::{document::Document, text},
 };
 
 static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/templates");
 
 pub const DEFAULT: &str = "morning-triage";
+
+const USUAL_AGENT: &str = r#"agent = "claude""#;
+const USUAL_TEST: &str = "make test";
 
 const NO_TESTS: &str = r#"# No test suite was found, so this looks for notes in the code.
 [[discover]]
@@ -26,34 +26,7 @@ complete = true
 run = "git grep -I -w TODO -- . ':!.loops'"
 complete = true"#;
 
-/// A test or subtest, or a package that does not build and so names no test.
-const GO_FAILURES: &str = r"^\s*(--- FAIL:|FAIL)\s(?<key>\S+) (\(|\[(build|setup) failed)";
-
-/// What names a runner in a script, and its lines for failing tests.
-const NODE_RUNNERS: [(&str, &str); 3] = [
-    ("vitest", r"^\s*FAIL +(?<key>.+?)( \[ .* \])?$"),
-    // Jest marks what tests print in the same way, as "Console".
-    ("jest", r"^  ● (?<key>.{8,}|[^C].*|C.{0,5}|C.{5}[^e])$"),
-    // TAP before Node 23. An unescaped `#` starts a TODO, whose failure is expected.
-    ("--test", r"^\s*(not ok \d+ -|✖) (?<key>(\\#|[^#])*?[^:#])( \([\d.]+ms\))?$"),
-];
-
-/// A lock file, its package manager, and the install that obeys it.
-const NODE_MANAGERS: [(&str, &str, &str); 3] = [
-    ("package-lock.json", "npm", "npm ci"),
-    ("pnpm-lock.yaml", "pnpm", "pnpm install --frozen-lockfile"),
-    ("yarn.lock", "yarn", "yarn install --frozen-lockfile"),
-];
-
 pub struct Template(&'static Dir<'static>);
-
-/// How a project runs its tests.
-pub struct Tests {
-    pub run: String,
-    /// Picks failing tests out of the output.
-    failures: Option<&'static str>,
-    setup: Option<&'static str>,
-}
 
 impl Template {
     pub fn all() -> impl Iterator<Item = Self> {
@@ -103,164 +76,61 @@ impl Template {
 
     /// Paths within the loop's folder, and their content with the blanks filled in.
     pub fn files(&self, tests: Option<&Tests>, agent: Option<&str>) -> Vec<(String, String)> {
-        let quote = |text: &str| toml::Value::from(text).to_string();
-        let agent = agent.map(|agent| {
-            if agent.contains([' ', '/']) {
-                format!("{{ run = {} }}", quote(agent))
-            } else {
-                quote(agent)
-            }
-        });
-        let command = |tests: &Tests| {
-            format!(
-                "run = {}{}",
-                quote(&tests.run),
-                tests.failures.map(|pattern| format!("\nmatch = '{pattern}'")).unwrap_or_default()
-            )
+        let blanks = blanks(tests, agent);
+        let fill = |file: &File| {
+            let path = file.path().strip_prefix(self.0.path()).unwrap_or(file.path());
+            let content = text::decode(file.contents());
+            let content =
+                blanks.iter().fold(content, |text, (blank, value)| text.replace(blank, value));
+            (path.display().to_string(), content)
         };
-        let find_failures = tests.map_or(NO_TESTS.to_owned(), |tests| {
-            let whole_suite =
-                || format!("run = {}", quote(&format!("{0} >&2 || echo '{0} fails'", tests.run)));
-            format!(
-                "[[discover]]\n{}\npriority = 2\ncomplete = true",
-                tests.failures.map_or_else(whole_suite, |_| command(tests))
-            )
-        });
-        let blanks = [
-            ("{{agent}}", format!("agent = {}", agent.as_deref().unwrap_or("\"claude\""))),
-            (
-                "{{optional_agent}}",
-                agent.map_or("# agent = \"claude\"".to_owned(), |agent| format!("agent = {agent}")),
-            ),
-            ("{{find_failures}}", find_failures),
-            (
-                "{{verify}}",
-                tests.map_or("# [[verify]]\n# run = \"make test\"".to_owned(), |tests| {
-                    format!("[[verify]]\n{}", command(tests))
-                }),
-            ),
-            ("{{test}}", quote(tests.map_or("make test", |tests| &tests.run))),
-            (
-                "{{lane}}",
-                tests
-                    .and_then(|tests| tests.setup)
-                    .map(|setup| format!("\n[lane]\nsetup = {}\n", quote(setup)))
-                    .unwrap_or_default(),
-            ),
-        ];
-        let (mut files, mut pending) = (Vec::new(), vec![self.0]);
-        while let Some(folder) = pending.pop() {
-            for entry in folder.entries() {
-                match entry {
-                    DirEntry::Dir(inner) => pending.push(inner),
-                    DirEntry::File(file) => {
-                        let path = file
-                            .path()
-                            .strip_prefix(self.0.path())
-                            .unwrap_or(file.path())
-                            .display()
-                            .to_string();
-                        files.push((
-                            path,
-                            blanks
-                                .iter()
-                                .fold(text::decode(file.contents()), |text, (blank, value)| {
-                                    text.replace(blank, value)
-                                }),
-                        ));
-                    }
-                }
-            }
-        }
-        files
+        files_under(self.0).into_iter().map(fill).collect()
     }
 }
 
-impl Tests {
-    pub fn detect(dir: &Path) -> Option<Self> {
-        let plain = |run: &str, failures| {
-            Some(Self { run: run.to_owned(), failures: Some(failures), setup: None })
-        };
-        if dir.join("Cargo.toml").exists() {
-            return plain(
-                "cargo test --workspace --no-fail-fast",
-                r"^test (?<key>.+?)( \(line \d+\))?( - [a-z ]+)? \.\.\. FAILED",
-            );
-        }
-        if dir.join("go.mod").exists() {
-            return plain("go test -v ./...", GO_FAILURES);
-        }
-        Self::pytest(dir).or_else(|| Self::npm(dir))
-    }
+fn files_under<'a>(folder: &Dir<'a>) -> Vec<&'a File<'a>> {
+    folder.files().chain(folder.dirs().flat_map(files_under)).collect()
+}
 
-    fn pytest(dir: &Path) -> Option<Self> {
-        let has = |name: &str| dir.join(name).exists();
-        let is_test = |name: &String| {
-            name.strip_suffix(".py").is_some_and(|stem| {
-                stem.starts_with("test_") || stem.ends_with("_test") || stem == "conftest"
-            })
-        };
-        let names_pytest = ["pyproject.toml", "setup.cfg", "tox.ini"]
-            .iter()
-            .any(|file| read_note(dir.join(file)).is_some_and(|text| text.contains("pytest")));
-        let has_tests = [".", "tests", "test"]
-            .iter()
-            .any(|folder| names_in(&dir.join(folder)).iter().any(is_test));
-        let is_python = has("pyproject.toml") || has("setup.py");
-        if !(has("pytest.ini") || names_pytest || has_tests || (is_python && has("tests"))) {
-            return None;
-        }
-        let env = Env::inherited();
-        let runner =
-            match [".venv", "venv"].into_iter().find(|venv| has(&format!("{venv}/bin/pytest"))) {
-                // A worktree has no virtual environment of its own, so it borrows the checkout's.
-                Some(venv) => {
-                    format!("\"$(git rev-parse --git-common-dir)/../{venv}/bin/python\" -m pytest")
-                }
-                None if has("uv.lock") && env.which("uv").is_some() => "uv run pytest".to_owned(),
-                None if env.which("pytest").is_some() => "pytest".to_owned(),
-                None => "python3 -m pytest".to_owned(),
-            };
-        // An editable install points at the user's checkout, and the tests must import the
-        // worktree's code.
-        let run = format!(
-            "PYTHONPATH={} {runner} -rfEp --continue-on-collection-errors",
-            if has("src") { "src:." } else { "." }
-        );
-        Some(Self {
-            run,
-            failures: Some(r"^(FAILED|ERROR) (?<key>\S+\.py(::[^\s\[]+(\[.*?\])?)?)( - .*)?$"),
-            setup: None,
-        })
-    }
+fn quote(text: &str) -> String {
+    toml::Value::from(text).to_string()
+}
 
-    fn npm(dir: &Path) -> Option<Self> {
-        let package: serde_json::Value =
-            serde_json::from_str(&text::decode(&std::fs::read(dir.join("package.json")).ok()?))
-                .ok()?;
-        let script = |name: &str| package["scripts"][name].as_str();
-        let test = script("test").filter(|script| !script.contains("no test specified"))?;
-        // `test` often only calls other scripts, and one of those has the runner.
-        let called = test.split([' ', '&', ';']).filter_map(|word| Some((word, script(word)?)));
-        let runner = [("test", test)].into_iter().chain(called).find_map(|(name, script)| {
-            let (_, failures) = NODE_RUNNERS.iter().find(|(word, _)| text::names(script, word))?;
-            Some((name, *failures))
-        });
-        let has_dependencies = ["dependencies", "devDependencies"]
-            .iter()
-            .any(|key| package[key].as_object().is_some_and(|all| !all.is_empty()));
-        let env = Env::inherited();
-        let (_, manager, install) = NODE_MANAGERS
-            .into_iter()
-            .find(|(lock, manager, _)| dir.join(lock).exists() && env.which(manager).is_some())
-            .unwrap_or(("", "npm", "npm install --no-package-lock"));
-        Some(Self {
-            run: match runner {
-                None | Some(("test", _)) => format!("{manager} test"),
-                Some((name, _)) => format!("{manager} run {name}"),
-            },
-            failures: runner.map(|(_, failures)| failures),
-            setup: has_dependencies.then_some(install),
-        })
-    }
+/// Each blank that a template may have, and what goes into it.
+fn blanks(tests: Option<&Tests>, agent: Option<&str>) -> [(&'static str, String); 6] {
+    let agent = agent.map(|agent| {
+        if agent.contains([' ', '/']) {
+            format!("agent = {{ run = {} }}", quote(agent))
+        } else {
+            format!("agent = {}", quote(agent))
+        }
+    });
+    let verify = tests.map(|tests| format!("[[verify]]\n{}", test_keys(tests)));
+    let setup = tests.and_then(|tests| tests.setup);
+    let lane = setup.map(|setup| format!("\n[lane]\nsetup = {}\n", quote(setup)));
+    [
+        ("{{agent}}", agent.clone().unwrap_or_else(|| USUAL_AGENT.to_owned())),
+        ("{{optional_agent}}", agent.unwrap_or_else(|| format!("# {USUAL_AGENT}"))),
+        ("{{find_failures}}", tests.map_or_else(|| NO_TESTS.to_owned(), failure_source)),
+        (
+            "{{verify}}",
+            verify.unwrap_or_else(|| format!("# [[verify]]\n# run = {}", quote(USUAL_TEST))),
+        ),
+        ("{{test}}", quote(tests.map_or(USUAL_TEST, |tests| &tests.run))),
+        ("{{lane}}", lane.unwrap_or_default()),
+    ]
+}
+
+fn test_keys(tests: &Tests) -> String {
+    let pattern = tests.failures.map(|pattern| format!("\nmatch = '{pattern}'"));
+    format!("run = {}{}", quote(&tests.run), pattern.unwrap_or_default())
+}
+
+/// Where single failures cannot be picked out, the suite as a whole is the finding.
+fn failure_source(tests: &Tests) -> String {
+    let keys = match tests.failures {
+        Some(_) => test_keys(tests),
+        None => format!("run = {}", quote(&format!("{0} >&2 || echo '{0} fails'", tests.run))),
+    };
+    format!("[[discover]]\n{keys}\npriority = 2\ncomplete = true")
 }

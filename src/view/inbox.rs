@@ -10,7 +10,7 @@ use crate::{
     model::{
         check_report::Printed,
         entry::{Entry, Kind, Status, Verdict},
-        history::Voice,
+        history::{Note, Voice},
         span::Span,
         text,
     },
@@ -74,7 +74,9 @@ pub fn json(entry: &Entry, lane: Option<&Path>) -> Value {
 pub fn review_json(review: &Review) -> Value {
     let entry = &review.entry;
     let mut all = json(entry, review.lane.as_deref());
-    let notes = entry.history.notes().into_iter().map(|note| json!({"time": note.time, "by_person": note.voice == Voice::Person, "text": note.text}));
+    let notes = entry.history.notes().into_iter().map(|note| {
+        json!({"time": note.time, "by_person": note.voice == Voice::Person, "text": note.text})
+    });
     let changes = review.changes.iter().map(
         |change| json!({"path": change.path, "added": change.added, "removed": change.removed}),
     );
@@ -176,28 +178,33 @@ fn diffstat(review: &Review) -> Vec<String> {
     files.chain(total).collect()
 }
 
+fn verdict_line(entry: &Entry) -> Option<String> {
+    let line = format!("{} at {}", verdict(entry.verdict), entry.evidence.as_ref()?.commit.short());
+    Some(match entry.verdict {
+        Verdict::Stale => {
+            format!(
+                "{line}; the lane or the contract has moved, so run `loops verify {}`",
+                entry.id()
+            )
+        }
+        _ => line,
+    })
+}
+
+fn history(entry: &Entry) -> Vec<String> {
+    let notes = entry.history.notes();
+    let line = |note: &Note| {
+        let day = note.time.map(|time| time.strftime("%Y-%m-%d ").to_string()).unwrap_or_default();
+        let who = if note.voice == Voice::Person { "person: " } else { "" };
+        format!("{}{who}{}", paint(DIM, day), text::one_line(&note.text, 120))
+    };
+    notes[notes.len().saturating_sub(MOST_NOTES)..].iter().map(line).collect()
+}
+
 pub fn show(review: &Review) -> String {
     let (entry, id) = (&review.entry, review.entry.id());
     let one = |value: Option<String>| Vec::from_iter(value.map(|value| text::printable(&value)));
     let whole = |text: &str| text::printable(text).lines().map(String::from).collect::<Vec<_>>();
-    let verdict = entry.evidence.as_ref().map(|evidence| {
-        let remedy = if entry.verdict == Verdict::Stale {
-            format!("; the lane or the contract has moved, so run `loops verify {id}`")
-        } else {
-            String::new()
-        };
-        format!("{} at {}{remedy}", verdict(entry.verdict), evidence.commit.short())
-    });
-    let notes = entry.history.notes();
-    let history = notes[notes.len().saturating_sub(MOST_NOTES)..].iter().map(|note| {
-        let day = note.time.map(|time| time.strftime("%Y-%m-%d ").to_string()).unwrap_or_default();
-        format!(
-            "{}{}{}",
-            paint(DIM, day),
-            if note.voice == Voice::Person { "person: " } else { "" },
-            text::one_line(&note.text, 120)
-        )
-    });
     let sections = [
         (
             "status",
@@ -227,7 +234,7 @@ pub fn show(review: &Review) -> String {
             })),
         ),
         ("summary", one(entry.summary.as_ref().map(|summary| text::one_line(summary, 600)))),
-        ("verdict", Vec::from_iter(verdict)),
+        ("verdict", Vec::from_iter(verdict_line(entry))),
         ("flags", entry.flags.iter().map(|flag| paint(CAUTION, flag)).collect()),
         ("change", diffstat(review)),
         ("checks", checks(review)),
@@ -236,7 +243,7 @@ pub fn show(review: &Review) -> String {
         ("branch", one(entry.branch())),
         ("offered", one(entry.offer.as_ref().and_then(|offer| offer.url.clone()))),
         ("lane", one(review.lane.as_ref().map(|lane| lane.display().to_string()))),
-        ("history", history.collect()),
+        ("history", history(entry)),
         (
             "send",
             one((entry.draft.is_some() && entry.status.is_active())

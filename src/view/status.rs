@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{BAD, BOLD, CAUTION, DIM, outcome, paint, table, trend};
 use crate::{
-    engine::status::{Counts, LoopStatus},
+    engine::status::{Counts, LoopStatus, Pause},
     model::{log::LogLine, money::Money, text},
 };
 
@@ -59,18 +59,17 @@ pub fn status(status: &LoopStatus) -> String {
             text::one_line(&line.summary, 160)
         )
     });
+    let why_paused = |pause: &Pause| {
+        let why = text::one_line(pause.why(), 400);
+        match pause {
+            Pause::Needs(_) => format!("{why}; it then starts by itself"),
+            Pause::Recorded(_) => format!("{why}; `loops resume {}` starts it again", status.name),
+        }
+    };
     let rows = [
         ("last", last.or(Some("never".to_owned()))),
         ("next", Some(next(status))),
-        (
-            "why",
-            status.paused.as_ref().map(|why| {
-                if why.starts_with("set ") {
-                    return format!("{why}; it then starts by itself");
-                }
-                format!("{}; `loops resume {}` starts it again", text::printable(why), status.name)
-            }),
-        ),
+        ("why", status.paused.as_ref().map(why_paused)),
         (
             "held",
             status.hold.as_ref().map(|hold| {
@@ -98,7 +97,8 @@ pub fn json(status: &LoopStatus) -> Value {
         "loop": status.name, "schedule": status.schedule, "timezone": status.zone,
         "last_run": status.last.as_ref().map(LogLine::time), "last_outcome": status.last.as_ref().map(|line| line.outcome),
         "next_run": status.next, "due": status.is_due, "overdue": status.is_overdue, "running": status.is_running,
-        "paused": status.paused, "held": status.hold, "problem": status.problem, "spent_today": status.spent_today,
+        "paused": status.paused.as_ref().map(Pause::why),
+        "held": status.hold, "problem": status.problem, "spent_today": status.spent_today,
     });
     if let (Some(all), Value::Object(counts)) = (all.as_object_mut(), json!(status.counts)) {
         all.extend(counts);

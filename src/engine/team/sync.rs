@@ -1,6 +1,7 @@
 //! `loops sync`: bring this clone and the remote level, and offer the decisions to the trunk.
 
 use anyhow::Result;
+use gix::ObjectId;
 
 use crate::{
     engine::{ledger::Ledger, project::Project, run::lock_name},
@@ -74,30 +75,7 @@ pub fn offer_decisions(project: &Project) -> Result<String> {
         text::count(told.len(), "decision"),
         text::count(quiet.len(), "empty run")
     );
-    let earlier = remote.tip(DECISIONS_BRANCH)?;
-    if earlier.map(|tip| repo.tree_of(tip)).transpose()? != Some(tree) {
-        let is_a_person_s = |tip| {
-            Ok::<_, anyhow::Error>(
-                repo.commit(tip)?.author.name != "loops" && !repo.is_ancestor(tip, trunk.tip),
-            )
-        };
-        if earlier.map_or(Ok(false), is_a_person_s)? {
-            return Err(problem(
-                format!("{DECISIONS_BRANCH} has a person's commit on it"),
-                "merge or delete that branch first",
-            ));
-        }
-        let commit = repo.write_commit(
-            tree,
-            Some(trunk.tip),
-            Voice::Loops,
-            &Message::new("loops", &title).because(&told).to_string(),
-        )?;
-        remote.push(&[Update {
-            over: earlier,
-            ..Update::branch(DECISIONS_BRANCH, repo.signed(Some(trunk.tip), commit)?)
-        }])?;
-    }
+    push_decisions(project, &remote, tree, &Message::new("loops", &title).because(&told))?;
     let Some(forge) = project.forge()? else {
         return Ok(format!(
             "Pushed {DECISIONS_BRANCH} with {title}; merge it into {}.",
@@ -121,4 +99,29 @@ pub fn offer_decisions(project: &Project) -> Result<String> {
         None => forge.open_pull_request(DECISIONS_BRANCH, &trunk.name, &text)?,
     };
     Ok(format!("Offered {title} at {}", request.url))
+}
+
+/// Replaces an earlier offer of its own, and never a person's commit.
+fn push_decisions(
+    project: &Project,
+    remote: &Remote,
+    tree: ObjectId,
+    message: &Message,
+) -> Result<()> {
+    let (repo, trunk) = (&project.repo, project.trunk.tip);
+    let earlier = remote.tip(DECISIONS_BRANCH)?;
+    if let Some(tip) = earlier {
+        if repo.tree_of(tip)? == tree {
+            return Ok(());
+        }
+        if repo.commit(tip)?.author.name != "loops" && !repo.is_ancestor(tip, trunk) {
+            return Err(problem(
+                format!("{DECISIONS_BRANCH} has a person's commit on it"),
+                "merge or delete that branch first",
+            ));
+        }
+    }
+    let commit = repo.write_commit(tree, Some(trunk), Voice::Loops, &message.to_string())?;
+    let commit = repo.signed(Some(trunk), commit)?;
+    remote.push(&[Update { over: earlier, ..Update::branch(DECISIONS_BRANCH, commit) }])
 }

@@ -30,8 +30,8 @@ pub fn path(profile: &Profile) -> Option<String> {
 fn health(status: &LoopStatus) -> (String, &'static str, Option<String>) {
     let (word, tone, why) = if let Some(problem) = &status.problem {
         ("broken", "bad", Some(problem.clone()))
-    } else if let Some(why) = &status.paused {
-        ("paused", "quiet", Some(why.clone()))
+    } else if let Some(pause) = &status.paused {
+        ("paused", "quiet", Some(pause.why().to_owned()))
     } else if status.is_running {
         ("running", "accent", None)
     } else if let Some(slot) = status.next.filter(|_| status.is_overdue) {

@@ -2,6 +2,7 @@
 
 mod example;
 mod first_tick;
+mod mistakes;
 mod reference;
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
