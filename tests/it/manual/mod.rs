@@ -2,6 +2,7 @@
 
 mod example;
 mod first_tick;
+mod long_logs;
 mod mistakes;
 mod reference;
 

@@ -1,6 +1,7 @@
 //! What becomes of unfinished work on the remote once its entry is finished with.
 
 use super::team::{OFFLINE, PAUSE, Team, fixer, intercept, start_tick};
+use crate::support::{forge::TestForge, stand_in::StandIn};
 
 /// A CI job has run the agent once, and is gone. Returns the entry's id too.
 fn worked_on(script: &str) -> (Team, String) {
@@ -68,4 +69,19 @@ fn a_run_that_outlasts_a_rejection_still_backs_its_work_up() {
     runner.wait_with_output().unwrap();
     team.laptop.loops(&["sync"]).ok();
     assert_eq!(team.remote(&format!("git show refs/loops/wip/{id}:fixed")), "more\nmore");
+}
+
+#[test]
+fn a_merge_on_the_forge_keeps_work_that_was_never_offered() {
+    let script = "if [ -e fixed ]; then mv fixed later; else echo work >fixed; fi";
+    let forge = StandIn::github();
+    let team = Team::on(&forge, "", &fixer(script, "[limits]\nmax_runs = 1"));
+    team.ci().run("fix", "ok");
+    let id = team.laptop.field("bug", "id");
+    team.laptop.loops(&["inbox", "revise", &id, "More"]).ok();
+    team.ci().run("fix", "stopped");
+    forge.squash_merge(forge.pull_requests()[0].number);
+    team.laptop.loops(&["sync"]).ok();
+    assert_eq!(team.laptop.field("bug", "status"), "watching");
+    assert_eq!(team.remote(&format!("git show refs/loops/wip/{id}:later")), "work");
 }
