@@ -9,7 +9,7 @@ use super::home::expand;
 use crate::{
     exec::Env,
     git::Repo,
-    model::{config::Config, env_file, text},
+    model::{config::Config, env_file},
     policy::secrets::Secrets,
 };
 
@@ -40,7 +40,7 @@ impl Variables {
         else {
             return Ok(Self::default());
         };
-        let from_file = env_file::parse(&text::decode(&fs_err::read(&file)?))?;
+        let from_file = env_file::parse(&fs_err::read(&file)?, |name| std::env::var(name).ok())?;
         Ok(Self { file: Some(file), from_file })
     }
 

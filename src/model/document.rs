@@ -9,6 +9,8 @@ use toml_edit::{
     visit_mut::{self, VisitMut},
 };
 
+use super::text;
+
 const FENCE: &str = "+++";
 
 /// What is wrong with a file, where, and what to do about it.
@@ -186,6 +188,13 @@ impl<'a> Document<'a> {
     fn refuse_as_not_utf8(self, at: Range<usize>) -> Result<(), Box<Flaw>> {
         Err(self.flaw(at, "the file is not UTF-8 text", "save it as UTF-8"))
     }
+}
+
+/// Refuses a file that would lose characters in decoding.
+pub fn check_utf8(path: &str, bytes: &[u8]) -> Result<(), Box<Flaw>> {
+    let Err(error) = str::from_utf8(bytes) else { return Ok(()) };
+    let at = text::decode(&bytes[..error.valid_up_to()]).len();
+    Document { path, text: &text::decode(bytes) }.refuse_as_not_utf8(at..at)
 }
 
 /// What web pages, word processors and input methods put in place of TOML's marks, and the remedy.

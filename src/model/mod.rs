@@ -28,6 +28,7 @@ pub mod schedule;
 pub mod signal;
 pub mod source;
 pub mod span;
+pub mod spelling;
 pub mod state;
 pub mod text;
 pub mod transcript;

@@ -202,7 +202,7 @@ impl Reports {
     pub fn verdict(&self, about: &str) -> Option<(Ruling, &str)> {
         self.last(|report| match report {
             Report::Verdict { ruling, text, key }
-                if key.as_deref().is_none_or(|key| key == about) =>
+                if key.as_deref().is_none_or(|key| super::spelling::is_same(about, key)) =>
             {
                 Some((*ruling, text.as_deref().unwrap_or_default()))
             }

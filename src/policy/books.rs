@@ -8,6 +8,7 @@ use crate::model::{
     entry::{Entry, Kind, Status, clean_key},
     history::Voice,
     ids::{EntryId, LoopName, Version, digest},
+    spelling,
     state::State,
     text::count,
 };
@@ -97,11 +98,15 @@ impl Books {
 
     /// A finding by its key or its id, as an agent may name it.
     pub fn named(&self, name: &str) -> Option<EntryId> {
-        let by_key = EntryId::of(&self.name, Kind::Finding, &clean_key(name));
+        let key = clean_key(name);
+        let by_key = EntryId::of(&self.name, Kind::Finding, &key);
+        let is_named =
+            |entry: &&Entry| entry.kind == Kind::Finding && spelling::is_same(&entry.key, &key);
         [Some(by_key), name.parse().ok()]
             .into_iter()
             .flatten()
             .find(|id| self.entries.contains_key(id))
+            .or_else(|| self.entries.values().find(is_named).map(Entry::id))
     }
 
     pub fn add(&mut self, mut entry: Entry, why: &str) {

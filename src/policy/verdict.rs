@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::{entry::clean_key, text};
+use crate::model::{entry::clean_key, spelling, text};
 
 /// In a test's source.
 const SKIP_MARKS: [&str; 4] = ["skip", "xfail", "#[ignore", "xit("];
@@ -43,7 +43,7 @@ impl Results {
     }
 
     fn fails(&self, key: &str) -> bool {
-        self.failing.as_ref().is_some_and(|failing| failing.contains(key))
+        self.failing.as_ref().is_some_and(|failing| lists(failing, key))
     }
 
     fn failing_beyond<'a>(&'a self, base: &'a Self) -> Vec<&'a str> {
@@ -123,7 +123,7 @@ impl Results {
 
     fn really_ran(&self, base: &Self, key: &str, changed: &[TestFile]) -> bool {
         if let Some(passing) = &self.passing {
-            return passing.contains(key);
+            return lists(passing, key);
         }
         if let Some(before) = self.roll_call(base, key)
             && !self.output.lines().any(|line| line.starts_with(before) && text::names(line, key))
@@ -154,6 +154,11 @@ impl Results {
             _ => Err("it also passes without the fix, so no test proves the change; add one that fails on the base".to_owned()),
         }
     }
+}
+
+fn lists(printed: &BTreeSet<String>, key: &str) -> bool {
+    printed.contains(key)
+        || (!key.is_ascii() && printed.iter().any(|other| spelling::is_same(key, other)))
 }
 
 /// Whether the changed files still have the test, and skip no more than before.

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     error::problem,
     exec::{Ending, Output},
-    git::{commits::Follow, remove_path, replace_file, worktree::Worktree},
+    git::{commits::Follow, journal::Txn, remove_path, replace_file, worktree::Worktree},
     model::{
         entry::{Kind, Listed, clean_key},
         finding::{self, Finding, Listing},
@@ -19,7 +19,9 @@ use crate::{
         junit,
         log::{Outcome, Role},
         money::Cost,
+        paths,
         source::{InnerPath, Origin, Reading, Source},
+        spelling::{self, Spellings},
         state::{Cursor, State},
         text,
     },
@@ -42,11 +44,13 @@ pub struct Discovery {
     pub is_partial: bool,
     /// `until` passes on the trunk.
     pub is_finished: bool,
+    /// Read when the first key comes that could have another spelling.
+    known: Option<(Txn, Spellings)>,
 }
 
 /// Both streams as one clean text.
 pub fn printed(output: &Output) -> String {
-    let (out, err) = (text::decode(&output.stdout), text::decode(&output.stderr));
+    let (out, err) = (text::decode_output(&output.stdout), text::decode_output(&output.stderr));
     text::printable(&if out.is_empty() || out.ends_with('\n') {
         out + &err
     } else {
@@ -74,7 +78,7 @@ pub fn read_report(dir: &Path, path: &InnerPath) -> Result<junit::Report, String
     let xml =
         report_path(dir, path).and_then(|path| read_untrusted(&path, MOST_OUTPUT_BYTES as u64));
     let xml = xml.ok_or_else(|| format!("it wrote no report at {}", path.0))?;
-    junit::parse(&text::decode(&xml))
+    junit::parse(&text::decode_output(&xml))
         .map_err(|cause| format!("{} is no JUnit report: {cause}", path.0))
 }
 
@@ -96,6 +100,20 @@ fn last_words(output: &Output) -> String {
     }
 }
 
+/// Another encoding is a guess, so the findings that it may have spoilt say so.
+fn note_encoding(findings: &mut [Finding], output: &Output) {
+    const NOTE: &str = "The source printed bytes that are not UTF-8, which were read as \
+                        Windows-1252. If this text looks wrong, make it print UTF-8.";
+    if [&output.stdout, &output.stderr].iter().all(|stream| str::from_utf8(stream).is_ok()) {
+        return;
+    }
+    for Finding { key, title, body, .. } in findings {
+        if !(key.is_ascii() && title.is_ascii() && body.is_ascii()) {
+            *body = format!("{body}\n\n{NOTE}");
+        }
+    }
+}
+
 impl Run<'_> {
     /// A source that fails contributes nothing, and does not keep the others from being filed.
     pub(super) fn discover(&mut self) -> Discovery {
@@ -103,7 +121,7 @@ impl Run<'_> {
         for (position, source) in self.contract.sources.iter().enumerate() {
             // What joins a missing source's findings would be filed on its own.
             let listing = (discovery.failures.is_empty() || !source.join)
-                .then(|| self.ask(source, position, &mut discovery.is_partial));
+                .then(|| self.ask(source, position, &mut discovery));
             let listing =
                 listing.and_then(|listing| self.or_note(listing, &source.label(), &mut discovery));
             discovery.cursors.push(listing.as_ref().and_then(|listing| listing.cursor.clone()));
@@ -166,7 +184,7 @@ impl Run<'_> {
             std::mem::take(&mut self.privacy),
             self.reports.len(),
         );
-        let asked = self.ask(&sources[position], position, &mut false);
+        let asked = self.ask(&sources[position], position, &mut Discovery::default());
         (self.found, self.privacy) = (now.0, now.1);
         self.reports.truncate(now.2);
         asked.map(drop)
@@ -185,7 +203,12 @@ impl Run<'_> {
         result.map_err(note).ok()
     }
 
-    fn ask(&mut self, source: &Source, position: usize, is_partial: &mut bool) -> Result<Listing> {
+    fn ask(
+        &mut self,
+        source: &Source,
+        position: usize,
+        discovery: &mut Discovery,
+    ) -> Result<Listing> {
         self.check_time()?;
         self.enter(format!("discover `{}`", source.label()));
         let cursor = self.found.cursor(&self.contract.sources, position).map(String::from);
@@ -197,7 +220,7 @@ impl Run<'_> {
             Origin::Issues(labels) => self.project.open_issues(labels)?,
             Origin::Ci => {
                 let (listing, is_pending) = self.project.failing_ci()?;
-                *is_partial |= is_pending;
+                discovery.is_partial |= is_pending;
                 listing
             }
         };
@@ -229,6 +252,9 @@ impl Run<'_> {
             {
                 *field = self.scrub(field);
             }
+            if !finding.key.is_ascii() {
+                finding.key = self.stored_spelling(&finding.key, discovery)?;
+            }
             if let Some(private) = finding.private.as_ref().filter(|_| !self.request.is_dry) {
                 replace_file(
                     &self.project.home.private(&EntryId::of(
@@ -243,8 +269,29 @@ impl Run<'_> {
                 )?;
             }
         }
-        listing.findings.retain(|finding| !source.ignore.contains(&clean_key(&finding.key)));
+        listing.findings.retain(|finding| {
+            !source.ignore.iter().any(|noise| spelling::is_same(noise, &clean_key(&finding.key)))
+        });
         Ok(listing)
+    }
+
+    /// `key` as its entry spells it, if it has one.
+    fn stored_spelling(&self, key: &str, discovery: &mut Discovery) -> Result<String> {
+        let name = self.this.name();
+        let (journal, spellings) = match &mut discovery.known {
+            Some(known) => known,
+            unread => {
+                let journal = self.project.journal.view()?;
+                let open = journal.inbox()?.entries.into_iter();
+                let own = open.filter(|entry| entry.owner == *name && entry.kind == Kind::Finding);
+                unread.insert((journal, Spellings::new(own.map(|entry| entry.key).collect())))
+            }
+        };
+        let is_closed = |key: &str| {
+            let path = paths::closed_entry(&EntryId::of(name, Kind::Finding, key));
+            journal.version_of(&path).is_ok_and(|found| found.is_some())
+        };
+        Ok(spellings.settle(clean_key(key), is_closed))
     }
 
     fn on_trunk(
@@ -292,11 +339,16 @@ impl Run<'_> {
                 return Err(problem("its output is not UTF-8 text", "make it print UTF-8 lines"));
             }
             None => {
-                return Listing::from_lines(&text::printable(&text::decode(&output.stdout)))
-                    .map_err(|cause| anyhow!(cause));
+                let lines = text::printable(&text::decode_output(&output.stdout));
+                let mut listing = Listing::from_lines(&lines).map_err(|cause| anyhow!(cause))?;
+                note_encoding(&mut listing.findings, &output);
+                return Ok(listing);
             }
             Some(Reading::Match(pattern)) => {
-                finding::matches(pattern, &printed(&output)).map_err(|cause| anyhow!(cause))?
+                let mut findings =
+                    finding::matches(pattern, &printed(&output)).map_err(|cause| anyhow!(cause))?;
+                note_encoding(&mut findings, &output);
+                findings
             }
             Some(Reading::Junit(path)) => match read_report(&bench.dir, path) {
                 Ok(report) => report.failed,

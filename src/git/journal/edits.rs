@@ -14,7 +14,7 @@ use crate::{
         trees::Item,
     },
     model::{
-        document::Flaw,
+        document::{self, Flaw},
         entry::{Entry, Kind, Status},
         history::Voice,
         ids::{EntryId, LoopName},
@@ -77,7 +77,10 @@ pub fn take_uncommitted(txn: &mut Txn, checkout: &Checkout, tip: ObjectId) -> Re
             }
         } else {
             let base = base.map(|base| repo.blob(base)).transpose()?;
-            if let Err(flaw) = validate(&path, content.as_deref()) {
+            // `content` is decoded already, and does not show what that lost.
+            let saved = std::fs::read(checkout.dir.join(&path)).unwrap_or_default();
+            let encoding = document::check_utf8(&path, &saved);
+            if let Err(flaw) = encoding.and_then(|()| validate(&path, content.as_deref())) {
                 refused.push((owner(&path, base.as_deref()), flaw));
                 continue;
             }
@@ -132,7 +135,8 @@ pub fn vet_committed(txn: &mut Txn, known: ObjectId) -> Result<()> {
     for delta in repo.journal_deltas(known, txn.tree)? {
         let (path, [old, new]) = (delta.path, [repo.text(delta.old)?, repo.text(delta.new)?]);
         let [old_bytes, new_bytes] = [&old, &new].map(|text| text.as_ref().map(String::as_bytes));
-        if let Err(flaw) = validate(&path, new_bytes) {
+        let saved = delta.new.filter(|item| item.is_file()).map(|item| repo.blob(item.id));
+        if let Err(flaw) = validate(&path, saved.transpose()?.as_deref()) {
             raise_invalid(txn, &owner(&path, old_bytes), &flaw);
         } else {
             txn.resolve_alert(&owner(&path, new_bytes), &invalid_key(&path))?;
@@ -282,10 +286,11 @@ fn dismiss(txn: &mut Txn, path: &str, text: &str) {
 }
 
 fn validate(path: &str, content: Option<&[u8]>) -> Result<(), Box<Flaw>> {
-    let Some(text) = content.map(text::decode) else { return Ok(()) };
+    let Some(content) = content else { return Ok(()) };
+    let text = || document::check_utf8(path, content).map(|()| text::decode(content));
     match JournalFile::at(path) {
-        Some(JournalFile::State(_)) => State::parse(path, &text).map(drop),
-        Some(JournalFile::Entry(_)) => Entry::parse(path, &text).map(drop),
+        Some(JournalFile::State(_)) => State::parse(path, &text()?).map(drop),
+        Some(JournalFile::Entry(_)) => Entry::parse(path, &text()?).map(drop),
         _ => Ok(()),
     }
 }

@@ -5,7 +5,7 @@ use crate::support::world::World;
 const CONTRACT: &str = ".loops/a/loop.md";
 const CONFIG: &str = ".loops/config.toml";
 
-fn latin_1(text: &str) -> Vec<u8> {
+pub fn latin_1(text: &str) -> Vec<u8> {
     text.chars().map(|c| u8::try_from(c).unwrap()).collect()
 }
 
@@ -54,6 +54,7 @@ fn junit_reports_are_read_as_runners_write_them() {
     let world = || World::with_loop("a", "[[discover]]\nrun = 'cp saved r.xml'\njunit = 'r.xml'");
     for content in [
         windows(&report("", "no")),
+        latin_1(&report("", "no")),
         report("<!DOCTYPE testsuite>\n", "no").into(),
         report("", "\x1b[31mno\x1b[0m\0").into(),
     ] {
@@ -99,4 +100,35 @@ fn a_list_with_carriage_returns_for_line_ends_gives_a_finding_a_line() {
     let world = World::with_loop("a", "[[discover]]\nrun = 'cat saved'");
     save(&world, "saved", "one\rtwo\r");
     assert!(world.run("a", "ok").starts_with("2 findings"));
+}
+
+#[test]
+fn a_hand_edit_in_latin_1_stays_on_the_disk_and_counts_once_it_is_utf_8() {
+    for finish in ["true", "git commit -qam edit"] {
+        for is_state in [true, false] {
+            let world = World::with_loop("a", "[[discover]]\nrun = 'echo bug'");
+            world.run("a", "ok");
+            let entry = format!(".loops/inbox/{}.md", world.field("bug", "id"));
+            let path = if is_state { ".loops/state/a.md" } else { &entry };
+            let (before, note) = (world.read(path), "\nPrüfe die Größe.\n");
+            let saved = [before.as_bytes(), &latin_1(note)].concat();
+            fs_err::write(world.repo.join(path), &saved).unwrap();
+            world.sh(finish);
+            world.advance("1h");
+            world.loops(&["run", "a"]);
+
+            let alert = world.field(&format!("invalid:{path}"), "id");
+            let line = before.lines().count() + 2;
+            let flaw = format!("{path}:{line}: the file is not UTF-8 text; save it as UTF-8");
+            world.loops(&["inbox", "show", &alert]).ok().says(&flaw);
+            assert_eq!(fs_err::read(world.repo.join(path)).unwrap(), saved, "{finish}");
+
+            world.write(path, &(before + note));
+            world.loops(&["run", "a"]).ok();
+            let stored = world.sh(&format!("git show HEAD:{path}"));
+            assert!(stored.contains(note.trim()) && !stored.contains('\u{fffd}'), "{stored}");
+            assert_eq!(world.field(&format!("invalid:{path}"), "status"), "done");
+            assert_eq!(world.sh("git status --porcelain"), "");
+        }
+    }
 }
