@@ -2,7 +2,8 @@
 
 use std::{
     cell::{Cell, RefCell},
-    path::{Path, PathBuf},
+    io::ErrorKind,
+    path::PathBuf,
     sync::{Arc, Mutex},
 };
 
@@ -13,7 +14,7 @@ use gix::{
     odb::pack::cache::{Object, object::MemoryCappedHashmap},
 };
 
-use super::Repo;
+use super::{Repo, packs::Custody};
 
 const CACHE_BYTES: usize = 1 << 20;
 
@@ -45,7 +46,11 @@ pub struct Writes {
     pub cache: SharedCache,
     /// Oldest first.
     unflushed: RefCell<Vec<ObjectId>>,
-    pub is_packing_due: Cell<bool>,
+    /// The newest object on the disk, which as a rule is a commit that leads to all the others.
+    flushed_last: Cell<Option<ObjectId>>,
+    custody: RefCell<Option<Custody>>,
+    /// As the last flush found it.
+    unsqueezed: Cell<usize>,
 }
 
 impl Repo {
@@ -85,34 +90,66 @@ impl Repo {
     }
 
     /// Waits until the disk has a file, or the names in a folder.
-    pub(super) fn flush_path(&self, path: &Path) -> Result<()> {
-        if !self.skips_flushing() {
-            fs_err::File::open(path)?.sync_all()?;
-        }
-        Ok(())
+    pub(super) fn flush_file(&self, file: &fs_err::File) -> Result<()> {
+        if self.skips_flushing() { Ok(()) } else { Ok(file.sync_all()?) }
     }
 
     /// To be called before a ref, an index or the `git` program may name a new object.
     pub(super) fn flush_objects(&self) -> Result<()> {
         let Some(writes) = &self.writes else { return Ok(()) };
-        let mut unflushed = writes.unflushed.borrow_mut();
+        let (mut unflushed, mut custody) =
+            (writes.unflushed.borrow_mut(), writes.custody.borrow_mut());
         if unflushed.is_empty() {
             return Ok(());
         }
-        if self.may_pack() {
-            writes.is_packing_due.set(self.add_to_pack(&unflushed)?);
+        if custody.is_none() {
+            *custody = self.take_custody()?;
+        }
+        let packed = custody.as_mut().map(|custody| self.add_to_pack(custody, &unflushed));
+        let unsqueezed = if let Some(count) = packed.transpose()?.flatten() {
+            count
         } else {
             unflushed.iter().try_for_each(|id| self.write_loose(*id))?;
-        }
+            self.note_loose(&unflushed)?
+        };
+        writes.unsqueezed.set(unsqueezed);
+        writes.flushed_last.set(unflushed.pop());
         unflushed.clear();
         self.gix.objects.reset_object_memory();
         Ok(())
     }
 
+    /// Notes that a ref has moved to `tip`.
+    pub(super) fn note_reachable(&self, tip: Option<ObjectId>) {
+        if let Some(writes) = self.writes.as_ref().filter(|writes| writes.flushed_last.get() == tip)
+        {
+            writes.custody.take();
+        }
+    }
+
+    /// For the end of a transaction, when refs lead to every object that is to stay.
+    pub(super) fn tidy_objects(&self) {
+        let Some(writes) = &self.writes else { return };
+        writes.custody.take();
+        if writes.unflushed.borrow().is_empty() {
+            // This saves only disk space, so it fails no transaction.
+            let _ = self.squeeze_if_due(writes.unsqueezed.take());
+        }
+    }
+
+    pub(super) fn loose_path(&self, id: ObjectId) -> PathBuf {
+        let hex = id.to_string();
+        self.objects_dir().join(&hex[..2]).join(&hex[2..])
+    }
+
     fn write_loose(&self, id: ObjectId) -> Result<()> {
-        let (object, hex) = (self.gix.find_object(id)?, id.to_string());
-        let on_disk = &*self.gix.objects;
-        on_disk.write_buf_with_known_id(object.kind, &object.data, id)?;
-        self.flush_path(&self.objects_dir().join(&hex[..2]).join(&hex[2..]))
+        let (object, on_disk) = (self.gix.find_object(id)?, &*self.gix.objects);
+        let write = || on_disk.write_buf_with_known_id(object.kind, &object.data, id);
+        // Git's housekeeping removes empty folders, and packs what it finds.
+        write().or_else(|_| write())?;
+        match fs_err::File::open(self.loose_path(id)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            file => self.flush_file(&file?),
+        }
     }
 }

@@ -107,7 +107,10 @@ impl Repo {
         }
         self.flush_objects()?;
         match self.edit_ref(name, from, to, why) {
-            Ok(()) => Ok(true),
+            Ok(()) => {
+                self.note_reachable(to);
+                Ok(true)
+            }
             Err(_) if self.resolve(name)? != from => Ok(false),
             Err(error) => Err(error).with_context(|| format!("cannot update {name}")),
         }

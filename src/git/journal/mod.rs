@@ -89,7 +89,7 @@ impl Journal {
             // A person committed at the same moment.
             self.publish(self.open(self.repo.clone())?)?;
         }
-        self.repo.pack_if_due();
+        self.repo.tidy_objects();
         Ok(result)
     }
 

@@ -102,7 +102,9 @@ impl Journal {
             let has_arrived = || tip.is_some_and(|tip| self.repo.is_ancestor(head, tip));
             let Some(error) = pushed.err().filter(|_| !has_arrived()) else {
                 opened.published = Some(head);
-                return self.publish(opened).map(|_| result);
+                self.publish(opened)?;
+                self.repo.tidy_objects();
+                return Ok(result);
             };
             opened.txn.head = before;
             self.publish(opened)?;

@@ -1,6 +1,8 @@
 //! The packs that hold what `loops` writes, beside git's own housekeeping.
 
-use crate::support::world::{LOOPS, World};
+use std::process::Stdio;
+
+use crate::support::world::{LOOPS, World, wait_until};
 
 const IDLE: &str = "[[discover]]\nrun = 'true'";
 /// Each run writes enough objects to be squeezed.
@@ -12,7 +14,7 @@ fn loose_objects(world: &World) -> usize {
 
 fn packs(world: &World) -> Vec<String> {
     let names = world.sh("git fsck --strict >&2; ls .git/objects/pack");
-    let is_usual = |name: &str| name.starts_with("pack-") || name == "multi-pack-index";
+    let is_usual = |name: &str| name.starts_with("pack-") || name.starts_with("multi-pack-index");
     assert!(names.lines().all(is_usual), "some git libraries would not read all of:\n{names}");
     names.lines().filter_map(|name| name.strip_suffix(".pack")).map(String::from).collect()
 }
@@ -28,6 +30,7 @@ fn runs_share_one_pack_unless_git_is_not_to_be_disturbed() {
             0,
         ),
         ("touch .git/gc.pid", 0),
+        ("mkdir .git/objects/pack/multi-pack-index.d", 0),
         ("touch .git/objects/maintenance.lock", 0),
     ];
     for (setup, count) in cases {
@@ -45,7 +48,7 @@ fn runs_share_one_pack_unless_git_is_not_to_be_disturbed() {
 #[test]
 fn a_pack_that_git_counts_on_stays_and_one_that_git_took_is_not_missed() {
     let keep = "for pack in .git/objects/pack/*.pack; do touch ${pack%pack}keep; done";
-    for housekeeping in ["git multi-pack-index write", keep, "git gc -q"] {
+    for housekeeping in [keep, "git gc -q"] {
         let world = World::with_loop("idle", IDLE);
         world.run("idle", "empty");
         world.sh(housekeeping);
@@ -81,4 +84,66 @@ fn git_and_other_loops_read_on_while_packs_are_replaced() {
     assert_eq!(world.sh("cat ~/failed"), "");
     assert_eq!(world.sh("git log --oneline | grep -c 'nothing to do'"), "50");
     assert!(packs(&world).len() < 5);
+}
+
+#[test]
+fn a_repack_between_writing_a_commit_and_moving_the_ref_loses_nothing() {
+    let world = World::with_loop("idle", IDLE);
+    world.run("idle", "empty");
+    let (refs, before) =
+        (fs_err::File::open(world.repo.join(".git/loops/locks/refs")).unwrap(), packs(&world));
+    refs.lock().unwrap();
+    let mut run = world.command(LOOPS).args(["run", "idle"]).stdout(Stdio::null()).spawn().unwrap();
+    let old = world.repo.join(format!(".git/objects/pack/{}.pack", before[0]));
+    wait_until("the commit is written", || !old.exists());
+    world.sh("git repack -adq");
+    drop(refs);
+    assert!(run.wait().unwrap().success());
+    assert_eq!(world.sh("git fsck --strict && git log --oneline | grep -c 'nothing to do'"), "2");
+    assert_eq!(world.sh("find .git/objects -name '*.keep'"), "");
+}
+
+#[test]
+fn beside_a_multi_pack_index_no_pack_is_replaced_and_loose_objects_still_get_packed() {
+    let world = World::with_loop("idle", IDLE);
+    world.set_loop("flood", FLOOD);
+    world.run("idle", "empty");
+    world.sh("git multi-pack-index write");
+    let (before, users_own) = (packs(&world), loose_objects(&world));
+    world.run("idle", "empty");
+    assert_eq!(packs(&world), before);
+    world.run("flood", "ok");
+    assert_eq!((packs(&world).len(), loose_objects(&world)), (2, users_own));
+}
+
+#[test]
+fn a_multi_pack_index_that_was_written_while_a_pack_was_replaced_is_dropped() {
+    let world = World::with_loop("idle", IDLE);
+    world.run("idle", "empty");
+    world.sh("git multi-pack-index write; mv .git/objects/pack/multi-pack-index ~");
+    world.run("idle", "empty");
+    world.sh("mv ~/multi-pack-index .git/objects/pack");
+    world.run("idle", "empty");
+    world.sh("git multi-pack-index write; git fsck --strict; git log --patch");
+}
+
+#[test]
+fn a_journal_that_is_shared_gets_squeezed_too() {
+    let world = World::with_loop("flood", FLOOD);
+    world.sh("git init -q --bare ../remote.git; git remote add origin ../remote.git");
+    world.loops(&["init", "--remote", "origin"]).ok();
+    world.sh("git push -q origin main");
+    world.run("flood", "ok");
+    assert!(world.sh("git verify-pack -s .git/objects/pack/*.idx").contains("chain length"));
+}
+
+#[test]
+fn packs_are_as_readable_as_git_would_make_them() {
+    for (setup, mode) in
+        [("true", "-r--------"), ("git config core.sharedRepository group", "-r--r-----")]
+    {
+        let world = World::with_loop("idle", IDLE);
+        let modes = "ls -l .git/objects/pack/pack-* | cut -c1-10 | uniq";
+        assert_eq!(world.sh(&format!("{setup}; umask 077; '{LOOPS}' run idle >&2; {modes}")), mode);
+    }
 }

@@ -64,7 +64,7 @@ impl PackFile {
     ) -> Result<()> {
         // Clearing a compressor's memory takes longer than compressing a small object.
         let small =
-            DeflateConfig { level: 1, window_bits: 11, mem_level: 3, ..DeflateConfig::default() };
+            DeflateConfig { level: 1, window_bits: 13, mem_level: 3, ..DeflateConfig::default() };
         let mut compressor = Deflate::new_with_config(small);
         for object in objects {
             let (object, start) = (object?, self.bytes.len());
@@ -86,6 +86,10 @@ impl PackFile {
             place.insert(Place { offset: start as u64, checksum });
         }
         Ok(())
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes.len()
     }
 
     pub fn encode(mut self) -> Result<Encoded> {
