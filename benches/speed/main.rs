@@ -5,10 +5,10 @@ mod fixture;
 mod measure;
 mod table;
 
-use std::{env, path::Path, process::Command};
+use std::{cell::Cell, env, path::Path, process::Command};
 
 use fixture::{Fixture, LOOP};
-use measure::{in_turns, once};
+use measure::{Usage, in_turns, once};
 
 const FINDS_NOTHING: &str = "[[discover]]\nrun = 'true'";
 const FINDS_ONE: &str = "[[discover]]\nrun = 'echo bug-$LOOPS_RUN'";
@@ -18,10 +18,9 @@ const SCRIPTED_RUN: &str =
 const SAME_WORK: &str =
     "sh -c true; echo ran >> .loops/logs/loop-0/00001.md; echo $$ > .loops/state/loop-0.md
     git -c core.fsync=objects add .loops; git -c core.fsync=objects commit -qm 'nothing to do'";
-/// Takes back what the last round made, so that each starts alike.
-const CLEAR_LANES: &str = "for branch in $(git branch --list 'loops/*' --format='%(refname:short)')
-    do loops inbox reject $branch --reason measured; done
-    rm -rf ~/.local/state/loops/*/lanes/*/??????????; git worktree prune
+const REJECT_LANES: &str = "for id in $(ls .loops/inbox 2> /dev/null | grep md$)
+    do loops inbox reject $id --reason measured; done";
+const DELETE_LANES: &str = "rm -rf ~/.local/state/loops/*/lanes/*/??????????; git worktree prune
     git for-each-ref --format='delete %(refname)' refs/heads/loops | git update-ref --stdin";
 const CLAUDE: &str = r#"#!/bin/sh
 echo $$ >> work.txt
@@ -102,7 +101,8 @@ fn agent() {
         fixture
     });
     let run = || {
-        ours.sh(CLEAR_LANES);
+        // Each round starts alike.
+        ours.sh(&format!("{REJECT_LANES}; {DELETE_LANES}"));
         ours.next_tick()
     };
     if let Some(ralph) = ralph {
@@ -150,16 +150,22 @@ fn files() {
     let usages =
         in_turns(20, [&|| ours.next_tick(), &|| theirs.command("sh", &["-ec", SCRIPTED_RUN])]);
     table::ratio("Empty run, 50,000 files", "shell script", usages, 1.0);
+    // Nothing is deleted between rounds: ext4 makes files slowly where many have just gone.
     let lane = || {
-        ours.sh(&format!("touch ~/finding; {CLEAR_LANES}"));
+        ours.sh(&format!("touch ~/finding; {REJECT_LANES}"));
         ours.next_tick()
     };
+    let round = Cell::new(0);
     let worktree = || {
-        theirs.sh("rm -rf ../lane; git worktree prune");
-        theirs.command("git", &["worktree", "add", "-q", "-B", "lane", "../lane"])
+        let name = format!("../lane-{}", round.replace(round.get() + 1));
+        theirs.command("git", &["worktree", "add", "-q", &name])
     };
-    let usages = in_turns(4, [&lane, &worktree]);
-    table::ratio("Run that opens a lane, 50,000 files", "`git worktree add`", usages, 1.0);
+    let [run, git] = in_turns(6, [&lane, &worktree]);
+    let lane = Usage { cpu: run.cpu.saturating_sub(usages[0].cpu), ..run };
+    table::ratio("A lane, 50,000 files", "`git worktree add`", [lane, git], 1.0);
+    table::scaled("The whole run that opens it", "`git worktree add`", [run, git]);
+    ours.sh(&format!("{REJECT_LANES}; {DELETE_LANES}"));
+    theirs.sh("rm -rf ../lane-*");
 }
 
 fn commands() {

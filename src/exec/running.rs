@@ -101,7 +101,8 @@ impl<'a> Running<'a> {
                 kill_process(self.supervisor, Signal::KILL)?;
             }
         }
-        retry_on_intr(|| waitpid(Some(self.supervisor), WaitOptions::empty()))?;
+        // This fails if `loops` was started with SIGCHLD ignored, which leaves nothing to collect.
+        let _ = retry_on_intr(|| waitpid(Some(self.supervisor), WaitOptions::empty()));
         for _ in 0..LAST_READS {
             if !self.pass_output_on(observer) {
                 break;

@@ -58,7 +58,7 @@ fn supervise(job: &Job, program: &Path, streams: Streams, control: &UnixStream) 
     #[cfg(target_os = "linux")]
     {
         process::set_child_subreaper(Some(process::getpid())).context("cannot adopt orphans")?;
-        super::fork::rename_process(c"supervisor");
+        super::fork::rename_process(c"loopkeeper");
     }
     let wakeups = wakeups()?;
     control.set_nonblocking(true)?;

@@ -19,6 +19,9 @@ use super::{
 };
 use crate::model::{paths, text};
 
+/// Each is compared with every entry of an index.
+const FEW_FILES: usize = 8;
+
 /// For files that differ from the branch: the blob that the copy on disk is, or started from.
 pub type Shown = BTreeMap<String, Option<ObjectId>>;
 
@@ -118,10 +121,14 @@ impl Repo {
         taken: &BTreeMap<PathBuf, Shown>,
     ) -> Result<bool> {
         self.flush_objects()?;
+        let (old, new) =
+            (from.map_or(Ok(self.empty_tree()), |from| self.tree_of(from))?, self.tree_of(to)?);
         let mut locked = Vec::new();
         for checkout in self.checkouts_of(branch)?.all {
+            let taken = taken.get(&checkout.dir).cloned().unwrap_or_default();
+            let step = Step::between(self, (old, new), taken)?;
             let Some(lock) = IndexLock::take(&checkout.git_dir)? else { return Ok(false) };
-            locked.push((Index::read(self, &checkout.git_dir)?, lock, checkout));
+            locked.push((step.read_index(self, &checkout.git_dir)?, lock, checkout, step));
         }
         let has_changed = || -> Result<bool> {
             let now = self.checkouts_of(branch)?;
@@ -132,11 +139,8 @@ impl Repo {
         }
         // The ref moves last. A crash before then shows the change as staged, which loses nothing;
         // the other order would show it reversed, for the next `git commit -a` to undo.
-        let (old, new) =
-            (from.map_or(Ok(self.empty_tree()), |from| self.tree_of(from))?, self.tree_of(to)?);
-        for (index, lock, checkout) in locked {
-            let taken = taken.get(&checkout.dir).cloned().unwrap_or_default();
-            lock.commit(&checkout.follow(self, index, (old, new), &taken)?)?;
+        for (index, lock, checkout, step) in locked {
+            lock.commit(checkout.follow(self, index, step)?)?;
         }
         let subject = self.commit(to)?.message.to_string();
         self.swap_ref(
@@ -145,6 +149,36 @@ impl Repo {
             Some(to),
             &format!("loops: {}", subject.lines().next().unwrap_or_default()),
         )
+    }
+}
+
+/// What a checkout has to follow.
+struct Step {
+    trees: (ObjectId, ObjectId),
+    deltas: Vec<Delta>,
+    taken: Shown,
+}
+
+impl Step {
+    fn between(repo: &Repo, (old, new): (ObjectId, ObjectId), taken: Shown) -> Result<Self> {
+        let mut deltas = repo.deltas(old, new)?;
+        for path in taken.keys() {
+            if !deltas.iter().any(|delta| delta.path == *path) {
+                let item = repo.item(new, path)?;
+                deltas.push(Delta { path: path.clone(), old: item, new: item });
+            }
+        }
+        Ok(Self { trees: (old, new), deltas, taken })
+    }
+
+    fn read_index(&self, repo: &Repo, git_dir: &Path) -> Result<Index> {
+        let is_replacement = |delta: &Delta| delta.old.is_some() && delta.new.is_some();
+        if self.deltas.len() <= FEW_FILES && self.deltas.iter().all(is_replacement) {
+            let paths: Vec<_> = self.deltas.iter().map(|delta| delta.path.as_str()).collect();
+            Index::read_to_replace(repo, git_dir, &paths)
+        } else {
+            Index::read(repo, git_dir)
+        }
     }
 }
 
@@ -197,25 +231,12 @@ impl Checkout {
         }
     }
 
-    fn follow(
-        &self,
-        repo: &Repo,
-        mut index: Index,
-        (old, new): (ObjectId, ObjectId),
-        taken: &Shown,
-    ) -> Result<Index> {
+    fn follow(&self, repo: &Repo, mut index: Index, step: Step) -> Result<Index> {
+        let Step { trees: (old, tree), deltas, taken } = step;
         index.distrust_racy_entries(repo, &self.dir);
-        let mut deltas = repo.deltas(old, new)?;
-        for path in taken.keys() {
-            if !deltas.iter().any(|delta| delta.path == *path) {
-                let item = repo.item(new, path)?;
-                deltas.push(Delta { path: path.clone(), old: item, new: item });
-            }
-        }
         let is_sparse = index.skips(paths::CONFIG);
         let is_removed = !self.has_journal() && repo.item(old, paths::ROOT)?.is_some();
         let (before, mut shown) = (self.shown(), self.shown());
-        let tree = new;
         for Delta { path, old, new } in deltas {
             if let Some(folder) = index.collapsed_over(&path) {
                 index.set(folder, repo.item(tree, folder.trim_end_matches('/'))?, None, true);

@@ -1,6 +1,11 @@
 //! Reading and editing trees.
 
-use std::{collections::BTreeMap, os::unix::fs::PermissionsExt, path::Path};
+use std::{
+    collections::BTreeMap,
+    ffi::OsStr,
+    os::unix::{ffi::OsStrExt, fs::PermissionsExt},
+    path::Path,
+};
 
 use anyhow::Result;
 use gix::{ObjectId, objs::tree::EntryKind};
@@ -233,7 +238,7 @@ impl Repo {
             match item.kind {
                 EntryKind::Tree => self.export(item.id, &path)?,
                 EntryKind::Link => {
-                    fs_err::os::unix::fs::symlink(text::decode(&self.blob(item.id)?), &path)?;
+                    fs_err::os::unix::fs::symlink(OsStr::from_bytes(&self.blob(item.id)?), &path)?;
                 }
                 EntryKind::Commit => {}
                 EntryKind::Blob | EntryKind::BlobExecutable => {

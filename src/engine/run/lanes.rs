@@ -74,6 +74,9 @@ impl Run<'_> {
             repo.add_worktree(&name, &dir, None, commit)?
         };
         self.furnish(&bench, role, trust)?;
+        if trust == Trust::Trunk {
+            bench.note_checkout()?;
+        }
         bench.set_ready(Some(commit))?;
         Ok(bench)
     }

@@ -37,7 +37,7 @@ impl Run<'_> {
         let (Some(record), Some(tip)) = (entry.lane, repo.branch_tip(&branch)?) else {
             anyhow::bail!("{branch} was deleted during the run")
         };
-        let snapshot = lane.snapshot()?;
+        let mut snapshot = lane.snapshot()?;
         let tree = snapshot.tree;
         // With no sandbox the agent can commit, on this branch or another; its commits stay under
         // ours.
@@ -92,7 +92,7 @@ impl Run<'_> {
         lane.attach(&branch, head)?;
         entry.lane =
             Some(Lane { base: CommitId(base), tip: (head != base).then_some(CommitId(head)) });
-        lane.stage(&snapshot)?;
+        lane.stage(&mut snapshot)?;
         signed?;
         if !inspection.judgement.breaches.is_empty() {
             let breaches = text::one_line(&inspection.judgement.breaches.join("; "), 300);

@@ -13,6 +13,8 @@ use gix::bstr::ByteSlice;
 use super::Repo;
 
 const ATTRIBUTES: &str = ".gitattributes";
+/// What is read here is held in memory. Git streams.
+const MOST_READ_BYTES: u64 = 8 << 20;
 
 /// Errs on the safe side: a comment or a pattern with one of these words counts too.
 fn may_convert(attributes: &[u8]) -> bool {
@@ -23,8 +25,20 @@ fn may_convert(attributes: &[u8]) -> bool {
 impl Repo {
     /// The file that a setting names, or else the one in the user's git folder.
     fn users_file(&self, key: &str, name: &str) -> Option<PathBuf> {
-        let named = self.gix.config_snapshot().trusted_path(key).ok().flatten();
-        named.or_else(|| gix::path::env::xdg_config(name, &mut gix::path::env::var))
+        match self.setting(key) {
+            Some(_) => self.gix.config_snapshot().trusted_path(key).ok().flatten(),
+            None => gix::path::env::xdg_config(name, &mut gix::path::env::var),
+        }
+    }
+
+    /// Whether git may have other settings in a worktree of ours than here.
+    fn has_settings_by_place(&self) -> bool {
+        let settings = self.gix.config_snapshot();
+        let includes = settings.plumbing().sections_by_name("includeIf").into_iter().flatten();
+        let mut conditions = includes
+            .filter_map(|section| section.header().subsection_name().map(ToOwned::to_owned));
+        conditions.any(|condition| condition.starts_with(b"onbranch:"))
+            || self.is_on("extensions.worktreeConfig")
     }
 
     fn has_plain_settings(&self) -> bool {
@@ -42,6 +56,7 @@ impl Repo {
             && is("core.autocrlf", false)
             && self.setting("core.eol").is_none_or(|eol| !eol.eq_ignore_ascii_case("crlf"))
             && self.setting("attr.tree").is_none()
+ && !self.has_settings_by_place()
             // Git would look for a relative one in the worktree.
             && [&attributes, &ignored].iter().all(|file| file.as_deref().is_none_or(Path::is_absolute))
             && !attributes.iter().chain(&others).any(converts)

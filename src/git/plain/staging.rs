@@ -16,7 +16,7 @@ use gix::{
     objs::tree::EntryKind,
 };
 
-use super::{ATTRIBUTES, may_convert};
+use super::{ATTRIBUTES, MOST_READ_BYTES, may_convert};
 use crate::git::{
     Repo,
     index::{Index, item_of},
@@ -25,8 +25,6 @@ use crate::git::{
 };
 
 const IGNORES: &str = ".gitignore";
-/// What is read stays in memory. Git streams.
-const MOST_READ_BYTES: u64 = 8 << 20;
 const EXACTLY: stat::Options =
     stat::Options { trust_ctime: true, check_stat: true, use_nsec: true, use_stdev: false };
 
@@ -105,10 +103,11 @@ impl Survey<'_> {
         for (position, entry) in self.index.entries().iter().enumerate() {
             if !self.found.contains(&position) && !entry.flags.contains(Flags::SKIP_WORKTREE) {
                 let path = entry.path(self.index).to_string();
-                ensure!(!path.ends_with(ATTRIBUTES), "git still heeds it");
                 self.changes.push(Change { path, now: None });
             }
         }
+        let is_of_rules = |change: &Change| change.path.ends_with(ATTRIBUTES);
+        ensure!(!self.changes.iter().any(is_of_rules), "other files may be converted now");
         Ok(self.changes)
     }
 

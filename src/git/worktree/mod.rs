@@ -32,6 +32,8 @@ const OWNER: &str = "loops-owner";
 const EXPOSED: &str = "loops-exposed";
 /// The commit for which `setup` last ran to its end.
 const READY: &str = "loops-ready";
+/// A copy of the index without the journal's entries, which grow with history.
+const CHECKED_OUT: &str = "loops-checked-out";
 
 pub fn lane_name(id: &EntryId) -> String {
     format!("{LANE}{id}")
@@ -156,12 +158,12 @@ impl Worktree {
     /// Checks `commit` out into the empty folder.
     fn fill(&self, commit: ObjectId) -> Result<()> {
         match self.repo.check_out_plainly(self.repo.tree_of(commit)?, &self.dir)? {
-            Some(index) => self.replace_index(&index),
+            Some(index) => self.replace_index(index),
             None => self.read_tree(commit),
         }
     }
 
-    fn replace_index(&self, index: &Index) -> Result<()> {
+    fn replace_index(&self, index: Index) -> Result<()> {
         self.repo.flush_objects()?;
         let busy = || format!("git is at work in {}", self.dir.display());
         IndexLock::take(&self.git_dir)?.with_context(busy)?.commit(index)
@@ -233,9 +235,17 @@ impl Worktree {
         }
     }
 
-    /// Whether every tracked file still has the size and time that it was checked out with.
+    pub fn note_checkout(&self) -> Result<()> {
+        let mut note = Vec::new();
+        Index::read(&self.repo, &self.git_dir)?.without_skipped().write_to(&mut note)?;
+        replace_file(&self.git_dir.join(CHECKED_OUT), note)
+    }
+
+    /// Whether every tracked file still has the size and time that `note_checkout` saw.
     pub fn is_as_checked_out(&self) -> Result<bool> {
-        let mut is_same = Index::read(&self.repo, &self.git_dir)?.matches_disk(&self.dir);
+        let note = self.git_dir.join(CHECKED_OUT);
+        let mut is_same = note.exists()
+            && Index::at(&self.repo, note).is_ok_and(|files| files.matches_disk(&self.dir));
         self.visit_submodules(|submodule| {
             is_same = is_same && submodule.is_shown() && submodule.edits("--modified")?.is_empty();
             Ok(())

@@ -80,8 +80,8 @@ impl Worktree {
     }
 
     /// Makes the index agree with a snapshot. Once that is committed, this takes no further flush.
-    pub fn stage(&self, snapshot: &Snapshot) -> Result<()> {
-        snapshot.index.as_ref().map_or(Ok(()), |index| self.replace_index(index))
+    pub fn stage(&self, snapshot: &mut Snapshot) -> Result<()> {
+        snapshot.index.take().map_or(Ok(()), |index| self.replace_index(index))
     }
 
     fn snapshot_by_git(&self) -> Result<Snapshot> {

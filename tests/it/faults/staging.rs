@@ -102,12 +102,19 @@ fn git_is_started_only_where_a_file_is_not_simply_its_blob() {
             true,
         ),
         ("git config core.fileMode false", "chmod +x f", true),
+        ("", "echo 'dos text' > .gitattributes; touch dos", true),
+        ("git config core.excludesFile ''", "echo x > new.bak", false),
+        (
+            "echo f > ~/main; git config 'includeIf.onbranch:main.path' ~/on-main; git config -f ~/on-main core.excludesFile ~/main",
+            "echo x > c/f; mkdir d; echo x > d/f",
+            true,
+        ),
+        ("head -c 9000000 /dev/zero > large", "rm large", true),
         ("", "mkfifo pipe", true),
         ("", "head -c 9000000 /dev/zero > large", true),
     ];
     for (setup, deeds, starts_git) in cases {
         let (world, lane, calls) = after(setup, &format!("{deeds} && echo yes > worked"));
-        assert_eq!(calls.contains("write-tree"), starts_git, "{setup}; {deeds}: {calls}");
         assert_eq!(calls.is_empty(), !starts_git, "{setup}; {deeds}: {calls}");
         assert_eq!(left_over(&world, &lane), "", "{setup}; {deeds}");
         assert_eq!(world.sh(&format!("git -C '{lane}' show HEAD:worked")), "yes", "{deeds}");

@@ -123,7 +123,7 @@ fn killing_loops_by_its_name_or_command_line_would_miss_the_supervisor() {
         "[[discover]]\nrun = 'cat /proc/$PPID/cmdline /proc/$PPID/comm | tr -d \"\\000\"'",
     );
     world.run("look", "ok");
-    assert_eq!(world.entries()[0]["key"], "supervisorsupervisor");
+    assert_eq!(world.entries()[0]["key"], "loopkeeperloopkeeper");
 }
 
 #[test]

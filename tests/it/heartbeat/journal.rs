@@ -287,3 +287,29 @@ fn a_journal_that_moves_back_to_the_trunk_forgets_nothing() {
     assert!(world.run("a", "empty").contains("1 muted"));
     assert_eq!(world.sh("git status --short; ls .loops/inbox"), "archive");
 }
+
+#[test]
+fn run_after_run_the_index_follows_and_keeps_what_is_staged_and_edited() {
+    for setup in [
+        "true",
+        "git config index.threads 2",
+        "git update-index --index-version 4",
+        "git update-index --untracked-cache",
+    ] {
+        let world = World::with_loop("idle", "[[discover]]\nrun = 'true'");
+        world.run("idle", "empty");
+        // The edit has the size of what was staged, and comes in the same second.
+        world.sh(&format!("{setup}; echo one > z; echo one > .a; git add z .a; echo two > z"));
+        for _ in 0..3 {
+            world.advance("1m");
+            world.run("idle", "empty");
+        }
+        assert_eq!(
+            world.sh("git fsck --strict >&2; git status --porcelain"),
+            "A  .a\nAM z",
+            "{setup}"
+        );
+        world.sh("git commit -qm mine");
+        assert_eq!(world.sh("git show --format= --name-only"), ".a\nz", "{setup}");
+    }
+}

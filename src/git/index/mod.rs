@@ -1,10 +1,12 @@
-//! Changing a few entries of a person's index, under git's own lock.
+//! Reading an index, and changing a few of its entries.
+
+mod excerpt;
+mod lock;
 
 use std::{
-    io::{BufWriter, ErrorKind, Write},
-    os::unix::{ffi::OsStrExt, fs::MetadataExt},
+    io::{BufWriter, Write},
+    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
-    time::Duration,
 };
 
 use anyhow::Result;
@@ -15,91 +17,66 @@ use gix::{
         entry::{Flags, Mode, Stat},
     },
 };
+pub use lock::IndexLock;
 
 use super::{
     Repo,
     command::Git,
-    remove_path,
     trees::{Delta, Item},
 };
-
-/// `index.lock`, made as a second name of a file of ours. That proves whose it is after a crash.
-pub struct IndexLock {
-    git_dir: PathBuf,
-}
-
-impl IndexLock {
-    /// `None` if git holds it. The caller's own lock keeps any other `loops` away from this index.
-    pub fn take(git_dir: &Path) -> Result<Option<Self>> {
-        Self::clear(git_dir)?;
-        let (ours, lock) = (git_dir.join("loops-index"), git_dir.join("index.lock"));
-        fs_err::File::create(&ours)?;
-        // A prompt or an editor that runs `git status` holds the lock for a moment only.
-        for pause in [0, 10, 40, 100] {
-            std::thread::sleep(Duration::from_millis(pause));
-            match fs_err::hard_link(&ours, &lock) {
-                Ok(()) => return Ok(Some(Self { git_dir: git_dir.to_owned() })),
-                Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-                Err(error) => return Err(error.into()),
-            }
-        }
-        remove_path(&ours).map(|()| None)
-    }
-
-    pub fn clear(git_dir: &Path) -> Result<()> {
-        let (ours, lock) = (git_dir.join("loops-index"), git_dir.join("index.lock"));
-        let inode = |path: &Path| std::fs::metadata(path).map(|found| found.ino()).ok();
-        let Some(our_inode) = inode(&ours) else { return Ok(()) };
-        if inode(&lock) == Some(our_inode) {
-            remove_path(&lock)?;
-        }
-        remove_path(&ours)
-    }
-
-    /// Replaces the index, which also frees the lock.
-    pub fn commit(self, index: &Index) -> Result<()> {
-        let lock = self.git_dir.join("index.lock");
-        let file = fs_err::File::options().write(true).open(&lock)?;
-        // `File::write_to` would hash each field of each entry by itself, which is much slower.
-        let hashing = gix::hash::io::Write::new(file, index.file.object_hash());
-        let mut out = BufWriter::with_capacity(64 << 10, hashing);
-        index::State::write_to(&index.file, &mut out, index::write::Options::default())?;
-        let mut done = out.into_inner().map_err(std::io::IntoInnerError::into_error)?;
-        done.inner.write_all(done.hash.try_finalize()?.as_bytes())?;
-        // A scheduler's umask must not shut a group out of a shared repository.
-        if let Ok(old) = std::fs::metadata(self.git_dir.join("index")) {
-            fs_err::set_permissions(&lock, old.permissions())?;
-        }
-        Ok(fs_err::rename(lock, self.git_dir.join("index"))?)
-    }
-}
-
-impl Drop for IndexLock {
-    fn drop(&mut self) {
-        let _ = Self::clear(&self.git_dir);
-    }
-}
 
 pub struct Index {
     file: index::File,
     added: Vec<(String, Item, Stat, Flags)>,
     removed: Vec<usize>,
+    /// Set if `file` is only an excerpt.
+    original: Option<excerpt::Original>,
 }
 
 impl Index {
     pub fn read(repo: &Repo, git_dir: &Path) -> Result<Self> {
-        let hash = repo.gix.object_hash();
-        let file = index::File::at_or_default(
-            git_dir.join("index"),
-            hash,
-            true,
-            index::decode::Options::default(),
-        )?;
-        Ok(Self::of(file))
+        Self::at(repo, git_dir.join("index"))
+    }
+
+    /// Enough of the index to give `paths` other contents. The caller holds its lock.
+    pub fn read_to_replace(repo: &Repo, git_dir: &Path, paths: &[&str]) -> Result<Self> {
+        let file = git_dir.join("index");
+        let Some((state, original)) = excerpt::take(&file, repo.gix.object_hash(), paths) else {
+            return Self::at(repo, file);
+        };
+        Ok(Self { original: Some(original), ..Self::of(index::File::from_state(state, file)) })
+    }
+
+    pub fn at(repo: &Repo, file: PathBuf) -> Result<Self> {
+        let (hash, options) = (repo.gix.object_hash(), index::decode::Options::default());
+        Ok(Self::of(index::File::at_or_default(file, hash, true, options)?))
     }
 
     pub fn of(file: index::File) -> Self {
-        Self { file, added: Vec::new(), removed: Vec::new() }
+        Self { file, added: Vec::new(), removed: Vec::new(), original: None }
+    }
+
+    pub fn write_to(self, file: impl Write) -> Result<()> {
+        // `File::write_to` would hash each field of each entry by itself, which is much slower.
+        let hashing = gix::hash::io::Write::new(file, self.file.object_hash());
+        let mut out = BufWriter::with_capacity(64 << 10, hashing);
+        match self.original {
+            Some(original) => original.write_with(&self.file, &mut out)?,
+            None => drop(index::State::write_to(
+                &self.file,
+                &mut out,
+                index::write::Options::default(),
+            )?),
+        }
+        let mut done = out.into_inner().map_err(std::io::IntoInnerError::into_error)?;
+        Ok(done.inner.write_all(done.hash.try_finalize()?.as_bytes())?)
+    }
+
+    /// Only the entries of the files that are on the disk.
+    pub fn without_skipped(mut self) -> Self {
+        self.file.remove_entries(|_, _, entry| entry.flags.contains(Flags::SKIP_WORKTREE));
+        self.file.remove_tree();
+        self
     }
 
     pub fn state(&self) -> &index::State {
