@@ -24,6 +24,7 @@ pub mod trunk;
 pub mod worktree;
 
 use std::{
+    io::ErrorKind,
     path::{Path, PathBuf},
     rc::Rc,
     time::SystemTime,
@@ -155,7 +156,11 @@ pub fn remove_path(path: &Path) -> Result<()> {
             open_folders(path);
             fs_err::remove_dir_all(path)
         })?),
-        Ok(_) => Ok(fs_err::remove_file(path)?),
+        Ok(_) => match fs_err::remove_file(path) {
+            // Git may be removing it too.
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            result => Ok(result?),
+        },
         Err(_) => Ok(()),
     }
 }

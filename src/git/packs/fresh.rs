@@ -83,7 +83,9 @@ impl Repo {
         // The line comes first, so that no crash leaves a pack that is never squeezed.
         custody.list.0.write_all(format!("{} {weight}\n", encoded.name).as_bytes())?;
         let index = self.write_pack(custody, &encoded)?;
-        replaced.filter(|old| *old != index).map_or(Ok(()), |old| remove_pack(&old))?;
+        // Git's housekeeping may have begun while the disk was busy.
+        let replaced = replaced.filter(|old| *old != index && self.may_replace_packs());
+        replaced.map_or(Ok(()), |old| remove_pack(&old))?;
         Ok(Some(fresh.iter().map(|(_, added)| added).sum::<usize>() + weight))
     }
 
@@ -93,25 +95,26 @@ impl Repo {
         if !folder.is_dir() {
             gix_fs::dir::create::all(&folder, Retries::default(), sharing)?;
         }
-        let write = |file: &PathBuf, content: &[u8]| -> Result<()> {
-            let draft = folder.join("tmp_loops");
+        let draft = folder.join("tmp_loops");
+        let write = |content: &[u8]| {
             let create =
                 || fs_err::File::options().write(true).create_new(true).mode(0o444).open(&draft);
             let mut new =
                 create().or_else(|_| fs_err::remove_file(&draft).and_then(|()| create()))?;
             new.write_all(content).inspect_err(|_| drop(remove_path(&draft)))?;
             gix_fs::set_shared_repository_permissions(&draft, sharing)?;
-            self.flush_file(&new)?;
-            Ok(fs_err::rename(&draft, file)?)
+            self.flush_file(&new)
         };
-        let (pack, mark) = (index.with_extension("pack"), index.with_extension("keep"));
-        write(&pack, &encoded.pack)?;
+        write(&encoded.pack)?;
+        // Git must never see the pack without its mark.
+        let mark = index.with_extension("keep");
         if !mark.exists() {
-            fs_err::hard_link(&pack, &mark)?;
+            fs_err::hard_link(&draft, &mark)?;
             custody.marks.push(mark);
         }
-        // Git takes no notice of a pack until it has an index.
-        write(&index, &encoded.index)?;
+        fs_err::rename(&draft, index.with_extension("pack"))?;
+        write(&encoded.index)?;
+        fs_err::rename(&draft, &index)?;
         self.flush_file(&fs_err::File::open(&folder)?).map(|()| index)
     }
 
