@@ -10,7 +10,7 @@ use crate::{
     model::{
         config::Config,
         contract::Contract,
-        document::{Document, Flaw},
+        document::{self, Document, Flaw},
         entry::Entry,
         ids::LoopName,
         paths::{self, JournalFile},
@@ -39,7 +39,8 @@ impl Findings {
         config
     }
 
-    fn read(&mut self, path: &str, text: &str, config: &Config, has_file: &dyn Fn(&str) -> bool) {
+    fn read(&mut self, path: &str, bytes: &[u8], config: &Config, has_file: &dyn Fn(&str) -> bool) {
+        let text = &text::decode(bytes);
         let document = Document { path, text };
         let folder = path
             .strip_prefix(".loops/")
@@ -65,14 +66,18 @@ impl Findings {
                     ))
                 })
             }),
-            (_, Some(JournalFile::State(_))) => State::parse(path, text).map(|state| {
-                self.warnings.extend(
-                    state::check_size(&state.memory)
-                        .err()
-                        .map(|warning| format!("{path}: {warning}")),
-                );
-            }),
-            (_, Some(JournalFile::Entry(_))) => Entry::parse(path, text).map(drop),
+            (_, Some(JournalFile::State(_))) => document::check_utf8(path, bytes)
+                .and_then(|()| State::parse(path, text))
+                .map(|state| {
+                    self.warnings.extend(
+                        state::check_size(&state.memory)
+                            .err()
+                            .map(|warning| format!("{path}: {warning}")),
+                    );
+                }),
+            (_, Some(JournalFile::Entry(_))) => {
+                document::check_utf8(path, bytes).and_then(|()| Entry::parse(path, text)).map(drop)
+            }
             (_, Some(JournalFile::Other)) => {
                 let folder = path.rsplit_once('/').map(|(folder, _)| folder);
                 if folder == Some(paths::INBOX) && path.rsplit('.').next() == Some("md") {
@@ -92,8 +97,8 @@ pub fn check(repo: &Repo) -> Result<Findings> {
     let checkout = repo.workdir().filter(|dir| dir.join(paths::ROOT).is_dir());
     let trunk = checkout.is_none().then(|| repo.trunk()).transpose()?;
     let read = |path: &str| match (checkout, &trunk) {
-        (Some(dir), _) => std::fs::read(dir.join(path)).ok().map(|bytes| text::decode(&bytes)),
-        (None, trunk) => repo.read(trunk.as_ref()?.tree, path).ok()?,
+        (Some(dir), _) => std::fs::read(dir.join(path)).ok(),
+        (None, trunk) => repo.blob(repo.item(trunk.as_ref()?.tree, path).ok()??.id).ok(),
     };
     let list = |folder: &str| match (checkout, &trunk) {
         (Some(dir), _) => names_in(&dir.join(folder)),
@@ -103,7 +108,8 @@ pub fn check(repo: &Repo) -> Result<Findings> {
             .collect(),
     };
     let mut findings = Findings::default();
-    let config = findings.read_config(read(paths::CONFIG).as_deref());
+    let config =
+        findings.read_config(read(paths::CONFIG).map(|bytes| text::decode(&bytes)).as_deref());
     let mut contracts = Vec::new();
     for name in list(paths::ROOT) {
         let folder = format!("{}/{name}", paths::ROOT);
@@ -119,8 +125,8 @@ pub fn check(repo: &Repo) -> Result<Findings> {
         .into_iter()
         .flat_map(|folder| list(folder).into_iter().map(move |name| format!("{folder}/{name}")));
     for path in contracts.into_iter().chain(journal).collect::<BTreeSet<_>>() {
-        if let Some(text) = read(&path) {
-            findings.read(&path, &text, &config, &|path| read(path).is_some());
+        if let Some(bytes) = read(&path) {
+            findings.read(&path, &bytes, &config, &|path| read(path).is_some());
         }
     }
     Ok(findings)
@@ -164,14 +170,16 @@ pub fn check_staged(repo: &Repo) -> Result<Findings> {
         }
     }
     for delta in staged.iter().filter(|delta| delta.path != paths::CONFIG) {
-        let new = repo.text(delta.new.filter(|item| repo.has(item.id)))?;
-        if let Some(text) = &new {
-            findings.read(&delta.path, text, &config, &|_| true);
+        let item = delta.new.filter(|item| repo.has(item.id));
+        let new = item.map(|item| repo.blob(item.id)).transpose()?;
+        if let Some(bytes) = &new {
+            findings.read(&delta.path, bytes, &config, &|_| true);
         }
         if let (Some(JournalFile::Log), Some(old)) =
             (JournalFile::at(&delta.path), repo.text(delta.old)?)
         {
-            let mut kept = new.as_deref().unwrap_or_default().lines();
+            let new = text::decode(&new.unwrap_or_default());
+            let mut kept = new.lines();
             if let Some(lost) = old.lines().find(|line| !kept.any(|other| other == *line)) {
                 let remedy = format!("logs only grow: run `git checkout HEAD -- {}`", delta.path);
                 findings.flaws.push(*Document { path: &delta.path, text: &old }.flaw_at(

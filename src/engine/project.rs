@@ -103,7 +103,8 @@ impl Project {
     /// Says which variables the loop still needs on this machine.
     pub fn missing_needs(&self, contract: &Contract) -> Option<String> {
         contract.needs.first()?;
-        Variables::load(&self.repo, &self.trunk.config).unwrap_or_default().missing(&contract.needs)
+        // With an `env_file` that cannot be read, the run starts and says so.
+        Variables::load(&self.repo, &self.trunk.config).ok()?.missing(&contract.needs)
     }
 
     pub fn secrets(&self) -> Result<Secrets> {

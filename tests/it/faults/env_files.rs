@@ -50,3 +50,11 @@ fn a_value_that_would_lose_a_part_is_refused_and_not_shown() {
         assert!(!ran.all().contains("hidden"), "{}", ran.all());
     }
 }
+
+#[test]
+fn a_loop_that_needs_a_value_does_not_wait_in_silence_on_a_broken_file() {
+    let world = World::with_loop("look", "schedule = '@daily'\nneeds = ['WORD']");
+    world.sh("echo \"env_file = '~/env'\" >> .loops/config.toml; echo 'WORD=pa$word' > ~/env");
+    world.commit("an env file");
+    world.loops(&["tick"]).exits(1).says("single quotes");
+}

@@ -105,3 +105,11 @@ fn settings_are_never_taken_for_prose() {
         world.loops(&["check"]).exits(1).says("a line of its own");
     }
 }
+
+#[test]
+fn a_state_in_another_encoding_is_named() {
+    let world = World::with_loop("idle", "");
+    world.run("idle", "empty");
+    world.sh(r"printf 'Gr\366\337e\n' >> .loops/state/idle.md");
+    world.loops(&["check"]).exits(1).says("state/idle.md").says("UTF-8");
+}
