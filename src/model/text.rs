@@ -4,40 +4,9 @@ use std::fmt::Write;
 
 use super::spelling::composed;
 
-/// Where Windows-1252 differs from Latin-1: the bytes from 0x80. Its five gaps get a letter, so
-/// that no byte is dropped as a control character.
-const WINDOWS_1252: &str = "€Ɓ‚ƒ„…†‡ˆ‰Š‹ŒƍŽƏƐ‘’“”•–—˜™š›œƝžŸ";
-
 /// A file's text without a byte-order mark, and with LF for its line ends.
 pub fn decode(bytes: &[u8]) -> String {
-    tidy(&String::from_utf8_lossy(bytes))
-}
-
-/// Like [`decode`], but bytes that are not UTF-8 are read as Windows-1252, so texts that differ
-/// stay different.
-pub fn decode_output(bytes: &[u8]) -> String {
-    let western = |byte: &u8| {
-        WINDOWS_1252.chars().nth(usize::from(byte & 0x7f)).unwrap_or_else(|| char::from(*byte))
-    };
-    let mut text = String::with_capacity(bytes.len());
-    for chunk in bytes.utf8_chunks() {
-        text.push_str(chunk.valid());
-        text.extend(chunk.invalid().iter().map(western));
-    }
-    tidy(&text)
-}
-
-/// What [`decode`] makes of `text` in Windows-1252. Entries of format 1 may have such a key.
-pub fn garbled(text: &str) -> String {
-    let byte = |c: char| {
-        let special = || (0x80..).zip(WINDOWS_1252.chars()).find(|(_, listed)| *listed == c);
-        u8::try_from(c).ok().or_else(|| Some(special()?.0))
-    };
-    let bytes: Option<Vec<u8>> = text.chars().map(byte).collect();
-    bytes.map_or_else(|| text.to_owned(), |bytes| String::from_utf8_lossy(&bytes).into_owned())
-}
-
-fn tidy(text: &str) -> String {
+    let text = String::from_utf8_lossy(bytes);
     // Beside LF, a lone CR ends no line: a progress bar wrote it.
     let line_end = if text.contains('\n') { "\r\n" } else { "\r" };
     text.trim_start_matches('\u{feff}').replace(line_end, "\n")
@@ -113,14 +82,6 @@ mod tests {
     #[test]
     fn escape_codes_do_not_survive() {
         assert_eq!(printable("\x1b[31mred\x1b[0m\x07\n\x1b]0;title\nnext\u{202e}"), "red\n\nnext");
-    }
-
-    #[test]
-    fn no_two_bytes_of_a_command_read_the_same() {
-        let read = |byte| one_line(&decode_output(&[b'<', byte, b'>']), 10);
-        assert_eq!((0x80..=0xff).map(read).collect::<std::collections::HashSet<_>>().len(), 128);
-        assert_eq!(decode_output(b"\x80 \x9f \xe9 \xc3\xa9"), "€ Ÿ é é");
-        assert_eq!(garbled("€ größe"), decode(b"\x80 gr\xf6\xdfe"));
     }
 
     #[test]

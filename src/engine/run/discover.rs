@@ -50,7 +50,7 @@ pub struct Discovery {
 
 /// Both streams as one clean text.
 pub fn printed(output: &Output) -> String {
-    let (out, err) = (text::decode_output(&output.stdout), text::decode_output(&output.stderr));
+    let (out, err) = (text::decode(&output.stdout), text::decode(&output.stderr));
     text::printable(&if out.is_empty() || out.ends_with('\n') {
         out + &err
     } else {
@@ -78,7 +78,7 @@ pub fn read_report(dir: &Path, path: &InnerPath) -> Result<junit::Report, String
     let xml =
         report_path(dir, path).and_then(|path| read_untrusted(&path, MOST_OUTPUT_BYTES as u64));
     let xml = xml.ok_or_else(|| format!("it wrote no report at {}", path.0))?;
-    junit::parse(&text::decode_output(&xml))
+    junit::parse(&text::decode(&xml))
         .map_err(|cause| format!("{} is no JUnit report: {cause}", path.0))
 }
 
@@ -100,15 +100,15 @@ fn last_words(output: &Output) -> String {
     }
 }
 
-/// Another encoding is a guess, so the findings that it may have spoilt say so.
+/// The findings that lost characters say why.
 fn note_encoding(findings: &mut [Finding], output: &Output) {
-    const NOTE: &str = "The source printed bytes that are not UTF-8, which were read as \
-                        Windows-1252. If this text looks wrong, make it print UTF-8.";
+    const NOTE: &str = "The source printed bytes that are not UTF-8, each shown here as \u{fffd}. \
+                        Keys that differ only there count as one; make it print UTF-8.";
     if [&output.stdout, &output.stderr].iter().all(|stream| str::from_utf8(stream).is_ok()) {
         return;
     }
     for Finding { key, title, body, .. } in findings {
-        if !(key.is_ascii() && title.is_ascii() && body.is_ascii()) {
+        if [&key, &title, &body].iter().any(|text| text.contains(char::REPLACEMENT_CHARACTER)) {
             *body = format!("{body}\n\n{NOTE}");
         }
     }
@@ -339,7 +339,7 @@ impl Run<'_> {
                 return Err(problem("its output is not UTF-8 text", "make it print UTF-8 lines"));
             }
             None => {
-                let lines = text::printable(&text::decode_output(&output.stdout));
+                let lines = text::printable(&text::decode(&output.stdout));
                 let mut listing = Listing::from_lines(&lines).map_err(|cause| anyhow!(cause))?;
                 note_encoding(&mut listing.findings, &output);
                 return Ok(listing);

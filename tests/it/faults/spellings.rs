@@ -8,8 +8,6 @@ use crate::support::world::World;
 const SOURCE: &str = "[[discover]]\nrun = 'cat ~/list'\ncomplete = true";
 const COMPOSED: &str = "caf\u{e9}";
 const DECOMPOSED: &str = "cafe\u{301}";
-/// What the first release stored for `café` in Latin-1.
-const GARBLED: &str = "caf\u{fffd}";
 
 fn list(world: &World, lines: impl AsRef<[u8]>) {
     fs_err::write(world.home.join("list"), lines).unwrap();
@@ -28,18 +26,15 @@ fn standing(world: &World) -> Vec<String> {
 #[test]
 fn an_entry_keeps_its_id_and_stays_rejected_under_another_spelling() {
     // The ids are those that the first release gives.
-    for (first, id, then) in [
-        (COMPOSED, "8sfn0safd2", DECOMPOSED.into()),
-        (DECOMPOSED, "qq41bsjn2n", COMPOSED.into()),
-        (COMPOSED, "8sfn0safd2", latin_1(COMPOSED)),
-        (GARBLED, "01xq893bhf", latin_1(COMPOSED)),
-    ] {
+    for (first, id, then) in
+        [(COMPOSED, "8sfn0safd2", DECOMPOSED), (DECOMPOSED, "qq41bsjn2n", COMPOSED)]
+    {
         let world = World::with_loop("a", SOURCE);
         list(&world, first);
-        list(&world, &then);
+        list(&world, then);
         assert_eq!(standing(&world), [format!("{first} open")]);
         world.loops(&["inbox", "reject", id, "--reason", "noise"]).ok();
-        list(&world, &then);
+        list(&world, then);
         assert_eq!(standing(&world), [format!("{first} rejected")]);
     }
 }
@@ -59,24 +54,14 @@ fn two_spellings_in_one_run_are_one_entry_unless_the_journal_has_both() {
 }
 
 #[test]
-fn keys_in_another_encoding_stay_apart_and_say_how_they_were_read() {
+fn a_finding_in_another_encoding_says_what_it_lost() {
     for reading in ["", "match = '^(?<key>.+)'"] {
         let world = World::with_loop("a", &format!("{SOURCE}\n{reading}"));
-        list(&world, latin_1("café\ncafè\nplain\n"));
-        assert_eq!(standing(&world), ["cafè open", "café open", "plain open"]);
+        list(&world, latin_1("café\nplain\n"));
+        assert_eq!(standing(&world), ["caf\u{fffd} open", "plain open"]);
         let shown = |key| world.loops(&["inbox", "show", &world.field(key, "id")]).ok();
-        shown("café").says("not UTF-8");
+        shown("caf\u{fffd}").says("not UTF-8");
         assert!(!shown("plain").all().contains("UTF-8"));
-    }
-}
-
-#[test]
-fn a_garbled_entry_stands_for_one_key_only() {
-    let world = World::with_loop("a", SOURCE);
-    list(&world, GARBLED);
-    for lines in ["café\ncafè\n", "cafè\ncafé\n"] {
-        list(&world, latin_1(lines));
-        assert_eq!(standing(&world), ["cafè open".to_owned(), format!("{GARBLED} open")]);
     }
 }
 
