@@ -68,13 +68,15 @@ impl Repo {
             .config_snapshot()
             .string("extensions.refStorage")
             .is_some_and(|kind| kind == "reftable");
-        Ok(Self {
+        let repo = Self {
             common: fs_err::canonicalize(gix.common_dir())?,
             gix: Rc::new(gix.with_object_memory()),
             writes: Some(Rc::new(writes)),
             is_reftable,
             clock,
-        })
+        };
+        repo.drop_outdated_multi_pack_index()?;
+        Ok(repo)
     }
 
     /// The same repository, whose new objects never reach the disk.

@@ -106,7 +106,10 @@ impl Repo {
             return Ok(true);
         }
         self.flush_objects()?;
-        match self.edit_ref(name, from, to, why) {
+        let edit = || self.edit_ref(name, from, to, why);
+        // While `git pack-refs` moves a ref into its file, `gix` can see an older value.
+        let has_not_moved = || self.resolve(name).is_ok_and(|now| now == from);
+        match edit().or_else(|error| if has_not_moved() { edit() } else { Err(error) }) {
             Ok(()) => {
                 self.note_reachable(to);
                 Ok(true)

@@ -64,10 +64,10 @@ impl Repo {
         custody: &mut Custody,
         ids: &[ObjectId],
     ) -> Result<Option<usize>> {
-        let (fresh, hash) = (self.fresh_packs(), self.gix.object_hash());
         if !self.may_replace_packs() {
-            return self.drop_outdated_multi_pack_index(&fresh).map(|()| None);
+            return Ok(None);
         }
+        let (fresh, hash) = (self.fresh_packs(), self.gix.object_hash());
         let has_room = |index: &PathBuf| {
             let pack = std::fs::metadata(index.with_extension("pack"));
             pack.is_ok_and(|pack| pack.len() < FULL_BYTES as u64)
@@ -120,13 +120,13 @@ impl Repo {
 
     /// Git may have been writing its first one while we replaced a pack. It would then go on
     /// looking for objects in that pack. The file is only a cache.
-    fn drop_outdated_multi_pack_index(&self, fresh: &[(String, usize)]) -> Result<()> {
+    pub(in crate::git) fn drop_outdated_multi_pack_index(&self) -> Result<()> {
         let path = self.pack_dir().join(MULTI_PACK_INDEX);
         let Ok(all) = multi_index::File::at(&path, None) else { return Ok(()) };
         let is_missed = |index: PathBuf| {
             all.index_names().iter().any(|listed| index.ends_with(listed)) && !index.exists()
         };
-        if fresh.iter().map(|(name, _)| self.pack_index(name)).any(is_missed) {
+        if self.fresh_packs().iter().map(|(name, _)| self.pack_index(name)).any(is_missed) {
             remove_path(&path)?;
         }
         Ok(())

@@ -122,7 +122,8 @@ fn a_multi_pack_index_that_was_written_while_a_pack_was_replaced_is_dropped() {
     world.run("idle", "empty");
     world.sh("git multi-pack-index write; mv .git/objects/pack/multi-pack-index ~");
     world.run("idle", "empty");
-    world.sh("mv ~/multi-pack-index .git/objects/pack");
+    // Written again, it has the new pack too, and still sends readers to the old one.
+    world.sh("mv ~/multi-pack-index .git/objects/pack; git multi-pack-index write");
     world.run("idle", "empty");
     world.sh("git multi-pack-index write; git fsck --strict; git log --patch");
 }
