@@ -9,8 +9,9 @@ use super::{
     run::{self, Event, Request, RunReport, Trigger, Watcher},
 };
 use crate::{
+    error::describe,
     exec::signals,
-    git::trunk::LoopFolder,
+    git::{journal::Txn, trunk::LoopFolder},
     model::{
         contract::{Contract, Place},
         document::Flaw,
@@ -95,14 +96,10 @@ pub fn tick(
     watcher: &dyn Watcher,
 ) -> Result<Vec<RunReport>> {
     let asked_for = names.iter().map(|name| project.folder(name)).collect::<Result<Vec<_>>>()?;
-    let mut reports = Vec::new();
-    let mut tell = |report: RunReport| {
-        watcher.ended(&report);
-        reports.push(report);
-    };
+    let mut tick = Tick { project, event, request, watcher, reports: Vec::new() };
     if !request.is_dry {
         project.repo.free_dead_ref_locks()?;
-        run::recover_all(project)?.into_iter().for_each(&mut tell);
+        tick.tell(run::recover_all(project)?);
     }
     let view = project.journal.view()?;
     if view.is_waiting && !request.is_dry {
@@ -115,94 +112,97 @@ pub fn tick(
         (asked_for, Vec::new())
     };
     let (count, mut contracts) = (folders.len() + misnamed.len(), Vec::new());
-    for (name, cause) in misnamed {
-        tell(RunReport::failure(&name, cause));
-    }
-    for folder in folders {
-        if signals::interrupted() {
-            break;
-        }
-        let state = match view.stored_state(&folder.name) {
-            Ok(state) => state.unwrap_or_default(),
-            Err(error) => {
-                tell(RunReport::failure(folder.name.as_str(), error.to_string()));
-                continue;
-            }
-        };
-        let this = match project.load(&folder)? {
-            Ok(this) => this,
-            Err(_) if state.paused.is_some() => continue,
-            Err(flaw) => {
-                tell(broken_contract(project, &folder, &flaw, request.is_dry)?);
-                continue;
-            }
-        };
-        let event =
-            event.filter(|event| this.contract.on.contains(&event.name) && state.paused.is_none());
-        if project.link.wanted.contains(this.name())
-            && runs_here(&this.contract)
-            && state.paused.is_none()
-        {
-            let report =
-                RunReport::failure(folder.name.as_str(), "a review asks for changes".to_owned());
-            tell(RunReport { outcome: Outcome::Ok, agents: this.contract.presets(), ..report });
-        } else if (event.is_some() || is_due(&this.contract, &state, view.now()))
-            && is_ready(project, &this.contract, &state)
-        {
-            let mut ended = Vec::new();
-            // An event comes once, so it is filed even with the remote out of reach.
-            if event.is_some() || project.unreachable().is_none() {
-                let trigger = event.map_or(Trigger::Schedule, Trigger::Event);
-                let ran = run::run(project, &this, trigger, request, watcher).and_then(|ran| {
-                    // Without `every`, only a person's request for changes brings evolve back.
-                    let may_evolve = this.contract.evolve_every.is_some() || state.wanted.is_some();
-                    if may_evolve {
-                        evolve_if_due(project, &this, ran, request, watcher)
-                    } else {
-                        Ok(ran)
-                    }
-                });
-                ended = ran.unwrap_or_else(|error| {
-                    vec![RunReport::failure(folder.name.as_str(), crate::error::describe(&error))]
-                });
-            }
-            if ended.is_empty() {
-                ended.extend(project.put_off(this.name(), request.is_dry));
-            }
-            ended.into_iter().for_each(&mut tell);
-        }
-        contracts.push(this.contract);
+    tick.tell(misnamed.into_iter().map(|(name, cause)| RunReport::failure(&name, cause)));
+    for folder in folders.iter().take_while(|_| !signals::interrupted()) {
+        contracts.extend(tick.visit(folder, &view)?);
     }
     if !request.is_dry {
-        if names.is_empty() && contracts.len() == count && !reports.is_empty() {
+        if names.is_empty() && contracts.len() == count && !tick.reports.is_empty() {
             // Without the note, ticks are only slower.
             let _ = lull::note(project, &contracts);
         }
         project.ping();
     }
-    Ok(reports)
+    Ok(tick.reports)
 }
 
-/// Adds evolve's report to those of the run before it, if its turn has come.
-fn evolve_if_due(
-    project: &Project,
-    this: &Loop,
-    mut reports: Vec<RunReport>,
-    request: &Request,
-    watcher: &dyn Watcher,
-) -> Result<Vec<RunReport>> {
-    if !reports.is_empty()
-        && !request.is_dry
-        && !signals::interrupted()
-        && super::evolve::is_due(&project.journal.view()?, this)?
-    {
-        let evolution = run::Evolution {
-            runs: this.contract.evolve_every.unwrap_or(0).max(USUAL_WINDOW),
-            uses_agent: true,
-        };
-        reports.extend(run::run(project, this, Trigger::Evolve(evolution), request, watcher)?);
+struct Tick<'a> {
+    project: &'a Project,
+    event: Option<&'a Event>,
+    request: &'a Request,
+    watcher: &'a dyn Watcher,
+    reports: Vec<RunReport>,
+}
+
+impl Tick<'_> {
+    fn tell(&mut self, reports: impl IntoIterator<Item = RunReport>) {
+        self.reports.extend(reports.into_iter().inspect(|report| self.watcher.ended(report)));
     }
-    Ok(reports)
+
+    /// Runs the loop if it is due. Returns its contract, if that and its state are valid.
+    fn visit(&mut self, folder: &LoopFolder, view: &Txn) -> Result<Option<Contract>> {
+        let (project, name) = (self.project, folder.name.as_str());
+        let state = match view.stored_state(&folder.name) {
+            Ok(state) => state.unwrap_or_default(),
+            Err(error) => {
+                self.tell([RunReport::failure(name, error.to_string())]);
+                return Ok(None);
+            }
+        };
+        let this = match project.load(folder)? {
+            Ok(this) if state.paused.is_some() => return Ok(Some(this.contract)),
+            Ok(this) => this,
+            Err(_) if state.paused.is_some() => return Ok(None),
+            Err(flaw) => {
+                self.tell([broken_contract(project, folder, &flaw, self.request.is_dry)?]);
+                return Ok(None);
+            }
+        };
+        let event = self.event.filter(|event| this.contract.on.contains(&event.name));
+        if project.link.wanted.contains(this.name()) && runs_here(&this.contract) {
+            let report = RunReport::failure(name, "a review asks for changes".to_owned());
+            self.tell([RunReport {
+                outcome: Outcome::Ok,
+                agents: this.contract.presets(),
+                ..report
+            }]);
+        } else if (event.is_some() || is_due(&this.contract, &state, view.now()))
+            && is_ready(project, &this.contract, &state)
+        {
+            let ran = self.run(&this, &state, event);
+            let mut ended =
+                ran.unwrap_or_else(|error| vec![RunReport::failure(name, describe(&error))]);
+            if ended.is_empty() {
+                ended.extend(project.put_off(this.name(), self.request.is_dry));
+            }
+            self.tell(ended);
+        }
+        Ok(Some(this.contract))
+    }
+
+    /// Evolve follows the run, if its turn has come.
+    fn run(&self, this: &Loop, state: &State, event: Option<&Event>) -> Result<Vec<RunReport>> {
+        let Self { project, request, watcher, .. } = *self;
+        // An event comes once, so it is filed even with the remote out of reach.
+        if event.is_none() && project.unreachable().is_some() {
+            return Ok(Vec::new());
+        }
+        let trigger = event.map_or(Trigger::Schedule, Trigger::Event);
+        let mut reports = run::run(project, this, trigger, request, watcher)?;
+        // Without `every`, only a person's request for changes brings evolve back.
+        let may_evolve = this.contract.evolve_every.is_some() || state.wanted.is_some();
+        if may_evolve
+            && !reports.is_empty()
+            && !request.is_dry
+            && !signals::interrupted()
+            && super::evolve::is_due(&project.journal.view()?, this)?
+        {
+            let runs = this.contract.evolve_every.unwrap_or(0).max(USUAL_WINDOW);
+            let evolve = Trigger::Evolve(run::Evolution { runs, uses_agent: true });
+            reports.extend(run::run(project, this, evolve, request, watcher)?);
+        }
+        Ok(reports)
+    }
 }
 
 /// Every tick fails while a contract is broken, and the journal says so once.

@@ -1,17 +1,18 @@
 //! One call of an agent, inside the run's fuses.
 
-use std::{ops::ControlFlow, time::Duration};
+use std::time::Duration;
 
 use anyhow::Result;
 
 use super::{
     Halt, Run,
     desk::{Desk, Trust},
+    listener::Listener,
 };
 use crate::{
-    agent::{self, Call, Failure, Reply, Session},
+    agent::{self, Call, Failure, Reply},
     error::problem,
-    exec::{Ending, Job, Observer, SoftStop, Stream, signals},
+    exec::{Ending, Job, SoftStop, signals},
     git::{names_in, read_note, remove_path, replace_file, worktree::Worktree},
     model::{
         agent::Agent,
@@ -29,7 +30,6 @@ use crate::{
 const RETRY_PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(4)];
 /// For a usage limit that does not say when it resets.
 const USUAL_RESET: Span = Span::minutes(60);
-const TRANSCRIPT_HALF: usize = 1 << 20;
 
 pub struct Answer {
     /// The reported summary, or else the final message.
@@ -42,82 +42,6 @@ pub struct Answer {
     pub halt: Option<Halt>,
     /// The fault is not the entry's, so it costs no attempt.
     pub is_blameless: bool,
-}
-
-/// Follows the agent's output, and stops it at the budget.
-struct Listener<'a> {
-    run: &'a Run<'a>,
-    desk: &'a Desk,
-    session: Box<dyn Session>,
-    budget: Money,
-    reported: Money,
-    action: String,
-    transcript: Transcript,
-}
-
-/// The start of an agent's output, and its end.
-#[derive(Default)]
-struct Transcript {
-    bytes: Vec<u8>,
-    has_gap: bool,
-}
-
-impl Transcript {
-    fn add(&mut self, bytes: &[u8]) {
-        self.bytes.extend_from_slice(bytes);
-        if self.bytes.len() > 3 * TRANSCRIPT_HALF {
-            self.bytes.drain(TRANSCRIPT_HALF..self.bytes.len() - TRANSCRIPT_HALF);
-            self.has_gap = true;
-        }
-    }
-
-    fn text(&self) -> String {
-        if !self.has_gap {
-            return text::decode(&self.bytes);
-        }
-        // The words at the cuts go too: half of a secret would not be recognised.
-        let (head, tail) = self.bytes.split_at(TRANSCRIPT_HALF);
-        let end = head.iter().rposition(u8::is_ascii_whitespace).unwrap_or_default();
-        let start = tail.iter().position(u8::is_ascii_whitespace).unwrap_or(tail.len());
-        format!("{}\n[…]{}", text::decode(&head[..end]), text::decode(&tail[start..]))
-    }
-}
-
-impl Listener<'_> {
-    fn spent(&self) -> Money {
-        self.session.spent().max(self.reported)
-    }
-
-    fn verdict(&mut self) -> ControlFlow<()> {
-        if let Some(action) = self.session.activity().filter(|action| *action != self.action) {
-            action.clone_into(&mut self.action);
-        }
-        if self.spent() > self.budget { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-    }
-}
-
-impl Observer for Listener<'_> {
-    fn output(&mut self, stream: Stream, bytes: &[u8]) -> ControlFlow<()> {
-        match stream {
-            Stream::Out => self.session.stdout(bytes),
-            Stream::Err => self.session.stderr(bytes),
-        }
-        self.transcript.add(bytes);
-        if self.spent() > self.budget { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-    }
-
-    fn tick(&mut self) -> ControlFlow<()> {
-        self.session.poll();
-        self.reported = self.desk.reports().cost().unwrap_or_default();
-        let before = self.action.clone();
-        let verdict = self.verdict();
-        let action = text::one_line(&self.run.scrub(&self.action), 160);
-        if self.action != before {
-            self.run.jot(&action);
-        }
-        self.run.show(&action, self.spent());
-        verdict
-    }
 }
 
 impl Run<'_> {
@@ -268,17 +192,13 @@ impl Run<'_> {
                 "install it, then run `loops doctor`",
             ));
         }
-        let mut listener = Listener {
-            run: self,
-            desk: &desk,
-            session,
-            budget,
-            reported: Money::ZERO,
-            action: String::new(),
-            transcript: Transcript::default(),
-        };
-        let mut job =
-            desk.confine(Job::new(launch.argv, &worktree.dir, desk.env.clone(), self.deadline()));
+        let mut listener = Listener::new(self, &desk, session, budget);
+        let mut job = desk.in_sandbox(Job::new(
+            launch.argv,
+            &worktree.dir,
+            desk.env.clone(),
+            self.deadline(),
+        ));
         job.stdin = prompt.into();
         job.soft_stop = if launch.stop_with_sigint { SoftStop::Int } else { SoftStop::Term };
         let ending = worktree.exposed(|| job.stream(&mut listener));

@@ -9,12 +9,10 @@ use std::{
 use anyhow::Result;
 use rustix::fs::OFlags;
 
-use super::{Halt, Run, Trigger, plan::EVENT};
+use super::{Halt, Run, Trigger, intake::EVENT};
 use crate::{
-    engine::home::expand,
-    error::problem,
-    exec::{Ending, Env, Job, Output, Sandbox, sandbox},
-    git::{Repo, names_in, read_note, remove_path, worktree::Worktree},
+    exec::{Ending, Env, Job, Output, Sandbox},
+    git::{names_in, remove_path, worktree::Worktree},
     model::{
         document::Document,
         entry::Entry,
@@ -23,7 +21,6 @@ use crate::{
         report::{Report, Reports},
         state, text,
     },
-    policy::secrets::Secrets,
 };
 
 pub const MOST_OUTPUT_BYTES: usize = 64 << 20;
@@ -55,38 +52,12 @@ pub fn read_untrusted(path: &Path, most: u64) -> Option<Vec<u8>> {
     Some(content)
 }
 
-/// The file in which git's settings hold a credential, which a sandboxed command could read and
-/// push with.
-pub fn credential_in_git_config(repo: &Repo) -> Option<PathBuf> {
-    let has_login = |line: &str| {
-        let host = line
-            .split_once("http://")
-            .or(line.split_once("https://"))
-            .and_then(|(_, rest)| rest.split('/').next());
-        host.and_then(|host| host.split_once('@'))
-            .is_some_and(|(login, _)| login.contains(':') || login.len() >= 32)
-    };
-    let holds_one = |line: &str| {
-        let lower = line.to_lowercase();
-        let is_header = lower.contains("extraheader")
-            && ["authorization", "token"].iter().any(|word| lower.contains(word));
-        let is_inline_helper = lower.contains("helper")
-            && lower
-                .split_once("password=")
-                .is_some_and(|(_, value)| !value.trim_start_matches(['"', '\\']).starts_with('$'));
-        is_header || is_inline_helper || has_login(line) || Secrets::default().find(line).is_some()
-    };
-    repo.setting_files()
-        .into_iter()
-        .find(|file| read_note(file).is_some_and(|settings| settings.lines().any(holds_one)))
-}
-
 impl Desk {
     pub fn evidence(&self) -> PathBuf {
         self.dir.join("evidence")
     }
 
-    pub fn confine<'j>(&'j self, job: Job<'j>) -> Job<'j> {
+    pub fn in_sandbox<'j>(&'j self, job: Job<'j>) -> Job<'j> {
         Job { sandbox: self.sandbox.as_ref(), ..job }
     }
 
@@ -108,24 +79,6 @@ impl Desk {
 }
 
 impl Run<'_> {
-    /// Refuses, before anything is paid for, if sandboxed commands could not be held.
-    pub(super) fn check_sandbox(&self) -> Result<()> {
-        if !self.project.trunk.config.is_sandboxed() {
-            return Ok(());
-        }
-        if let Some(file) = credential_in_git_config(&self.project.repo) {
-            let cause = format!(
-                "git's settings in {} hold a credential, which an agent could read and push with",
-                file.display()
-            );
-            return Err(problem(
-                cause,
-                "move it to a credential helper or the environment (on GitHub Actions, set persist-credentials: false)",
-            ));
-        }
-        sandbox::probe().map(drop)
-    }
-
     /// The loop's folder as the trunk has it.
     fn rules_dir(&self) -> Result<PathBuf> {
         let all = self.project.home.rules(self.this.name());
@@ -201,66 +154,48 @@ impl Run<'_> {
             "LOOPS_ACTIONS",
             self.contract.actions.keys().cloned().collect::<Vec<_>>().join("\n"),
         );
-        // An event that waited has its own payload, not that of the event which began this run.
-        let waited = entry.filter(|entry| {
-            entry.listed.is_none()
-                && entry.key.strip_prefix(EVENT).is_some_and(|run| run != self.id.as_str())
-        });
-        let payload = match (waited, self.trigger) {
-            (Some(entry), _) => Some(entry.body.as_bytes()),
-            (None, Trigger::Event(event)) => Some(event.payload.as_slice()),
-            (None, _) => None,
-        };
-        if let Some(payload) = payload {
+        if let Some(payload) = self.event_payload(entry) {
             fs_err::write(dir.join("event"), payload)?;
             env.set("LOOPS_EVENT", dir.join("event"));
         }
         if let Some(entry) = entry {
-            let mut json = serde_json::to_value(entry)?;
-            (json["id"], json["body"], json["private"]) = (
-                entry.id().as_str().into(),
-                entry.body.as_str().into(),
-                self.private_text(entry).into(),
-            );
-            // A script should not have to know which fields are a draft's own.
-            for (name, value) in json["draft"].as_object().cloned().unwrap_or_default() {
-                json[name] = value;
-            }
-            fs_err::write(dir.join("entry.json"), format!("{json:#}\n"))?;
+            fs_err::write(dir.join("entry.json"), format!("{:#}\n", self.entry_json(entry)?))?;
             env.set("LOOPS_KEY", &entry.key).set("LOOPS_ENTRY", dir.join("entry.json"));
         }
         let mut desk = Desk { role, dir, env, sandbox: None, trust };
         if trust == Trust::Trunk {
             self.variables.pass_session(&mut desk.env);
-            return Ok(desk);
-        }
-        let (tmp, cache) = (desk.dir.join("tmp"), home.cache(self.this.name(), role));
-        sandbox::prepare_env(&mut desk.env, &tmp, &cache)?;
-        if self.project.trunk.config.is_sandboxed() {
-            if self.project.repo.uses_lfs() {
-                // Even `git status` writes there, and the git directory is read-only.
-                desk.env.set_for_git("lfs.storage", tmp.join("lfs"));
-            }
-            let mut writable = vec![desk.dir.clone(), cache];
-            for path in
-                self.contract.lane.writable.iter().map(|path| expand(path, &self.project.repo))
-            {
-                if !path.exists() {
-                    fs_err::create_dir_all(&path)?;
-                }
-                writable.push(path);
-            }
-            let only_reads =
-                role == Role::Orchestrator || (role == Role::Executor && !self.contract.changes);
-            writable.extend((!only_reads).then(|| workdir.to_owned()));
-            let mut sandbox = Sandbox::new(writable);
-            sandbox
-                .hidden
-                .extend([home.all.clone()].into_iter().chain(self.variables.file.clone()));
-            sandbox.readable.extend([home.bin(), rules, workdir.to_owned()]);
-            desk.sandbox = Some(sandbox);
+        } else {
+            self.confine(&mut desk, workdir, rules)?;
         }
         Ok(desk)
+    }
+
+    fn event_payload<'e>(&'e self, entry: Option<&'e Entry>) -> Option<&'e [u8]> {
+        // An event that waited has its own payload, not that of the event which began this run.
+        let waited = entry.filter(|entry| {
+            entry.listed.is_none()
+                && entry.key.strip_prefix(EVENT).is_some_and(|run| run != self.id.as_str())
+        });
+        match (waited, self.trigger) {
+            (Some(entry), _) => Some(entry.body.as_bytes()),
+            (None, Trigger::Event(event)) => Some(event.payload.as_slice()),
+            (None, _) => None,
+        }
+    }
+
+    fn entry_json(&self, entry: &Entry) -> Result<serde_json::Value> {
+        let mut json = serde_json::to_value(entry)?;
+        (json["id"], json["body"], json["private"]) = (
+            entry.id().as_str().into(),
+            entry.body.as_str().into(),
+            self.private_text(entry).into(),
+        );
+        // A script should not have to know which fields are a draft's own.
+        for (name, value) in json["draft"].as_object().cloned().unwrap_or_default() {
+            json[name] = value;
+        }
+        Ok(json)
     }
 
     /// Runs a shell command to its end. A deadline or a signal comes back as a
@@ -270,7 +205,7 @@ impl Run<'_> {
             let mut job = Job::shell(command, &worktree.dir, desk.env.clone(), self.deadline());
             // A part of a listing is of no use, so an endless one need not run into the deadline.
             job.stops_when_full = desk.role == Role::Discover;
-            desk.confine(job).capture(MOST_OUTPUT_BYTES)
+            desk.in_sandbox(job).capture(MOST_OUTPUT_BYTES)
         };
         let output = if desk.trust == Trust::Sandboxed { worktree.exposed(run) } else { run() }?;
         if matches!(output.ending, Ending::TimedOut | Ending::Interrupted) {

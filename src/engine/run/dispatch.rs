@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::{
     Halt, Run,
     desk::{MOST_OUTPUT_BYTES, Trust},
-    discover::printed,
+    output::printed,
 };
 use crate::{
     engine::ledger::Ledger,
@@ -136,7 +136,7 @@ impl<'a> Run<'a> {
         let mut desk = self.desk(Role::Action, Trust::Trunk, &bench.dir, Some(draft))?;
         self.variables.pass(&mut desk.env, &action.env);
         let mut job =
-            desk.confine(Job::shell(command, &bench.dir, desk.env.clone(), self.deadline()));
+            desk.in_sandbox(Job::shell(command, &bench.dir, desk.env.clone(), self.deadline()));
         job.stdin = format!("{}\n", draft.body).into();
         let output = job.capture(MOST_OUTPUT_BYTES)?;
         self.clear_desk(&desk, Some(draft));

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use gix::ObjectId;
 
-use super::{Halt, Run, desk::Trust, discover::printed};
+use super::{Halt, Run, desk::Trust, output::printed};
 use crate::{
     error::problem,
     git::{

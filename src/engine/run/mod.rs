@@ -6,6 +6,7 @@
 
 mod attend;
 mod call;
+mod confinement;
 mod correspondence;
 mod desk;
 mod discover;
@@ -14,8 +15,12 @@ mod evidence;
 mod execute;
 mod fuses;
 mod inspect;
+mod intake;
 mod lanes;
+mod lease;
+mod listener;
 mod marker;
+mod output;
 mod plan;
 mod progress;
 mod propose;
@@ -26,6 +31,7 @@ mod result;
 mod reverify;
 mod roles;
 mod save;
+mod sources;
 mod stages;
 mod terms;
 mod verify;
@@ -33,7 +39,7 @@ mod verify;
 use std::{path::PathBuf, time::Instant};
 
 use anyhow::Result;
-pub use desk::credential_in_git_config;
+pub use confinement::credential_in_git_config;
 pub use inspect::{Inspection, edit_refusal, inspect};
 use jiff::Timestamp;
 pub use marker::{Marker, lock_name};

@@ -9,7 +9,8 @@ use super::{
     evidence::{Maker, VERIFIER},
     execute::{Work, blocked},
     fuses::millis_since,
-    plan::{SLOT, give_lanes},
+    intake::SLOT,
+    plan::give_lanes,
 };
 use crate::{
     engine::ledger::Ledger,

@@ -8,12 +8,12 @@ use gix::ObjectId;
 use super::{
     Run,
     desk::{Desk, Trust},
-    discover::{clear_report, printed, read_report},
     evidence::{Maker, Trial},
     execute::Work,
     fuses::millis_since,
     inspect::Inspection,
     lanes::SetupFailed,
+    output::{clear_report, printed, read_report},
 };
 use crate::{
     exec::Ending,

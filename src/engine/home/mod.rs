@@ -1,5 +1,7 @@
 //! What `loops` keeps outside the checkout, under the user's state directory.
 
+mod relative;
+
 use std::{
     cell::OnceCell,
     os::unix::fs::DirBuilderExt,
@@ -26,11 +28,8 @@ pub struct Home {
     pub all: PathBuf,
     own: PathBuf,
     lanes: PathBuf,
-    passing: OnceCell<[Passing; 4]>,
+    passing: OnceCell<[relative::Passing; 4]>,
 }
-
-/// A folder, with and without links on its way, and what a text says in its place.
-type Passing = ([String; 2], &'static str);
 
 /// A path from a setting: `~` is the home, and a relative one starts at the checkout.
 pub fn expand(path: &str, repo: &Repo) -> PathBuf {
@@ -75,75 +74,6 @@ impl Home {
         remove_path(&draft)?;
         fs_err::os::unix::fs::symlink(program, &draft)?;
         Ok(fs_err::rename(draft, link)?)
-    }
-
-    /// Below these come a loop's name and one more folder: the lane, the run or the version.
-    fn passing_folders(&self) -> &[Passing; 4] {
-        self.passing.get_or_init(|| {
-            let real_own = self.own.canonicalize().unwrap_or_else(|_| self.own.clone());
-            let real_lanes = self.lanes.canonicalize().unwrap_or_else(|_| self.lanes.clone());
-            let own = |folder| [real_own.join(folder), self.own.join(folder)];
-            [
-                ([real_lanes, self.lanes.clone()], "."),
-                (own("runs"), "$LOOPS_RUN"),
-                (own("desks"), "$LOOPS_RUN"),
-                (own("rules"), "$LOOPS_DIR"),
-            ]
-            .map(|(folders, name)| (folders.map(|folder| format!("{}/", folder.display())), name))
-        })
-    }
-
-    /// `text` with the paths of this machine made relative: to the worktree, the checkout or the
-    /// home.
-    pub fn without_paths(&self, repo: &Repo, text: &str) -> String {
-        let mut text = text.to_owned();
-        if !text.contains('/') {
-            return text;
-        }
-        for (prefixes, stands_for) in self.passing_folders() {
-            for prefix in prefixes {
-                let mut pieces = text.split(prefix);
-                let first = pieces.next().unwrap_or_default().to_owned();
-                text = pieces.fold(first, |done, piece| {
-                    let rest = piece
-                        .split_once('/')
-                        .map_or(piece, |(_, rest)| rest)
-                        .trim_start_matches(|c: char| c.is_alphanumeric() || c == '-');
-                    match rest.strip_prefix('/').filter(|_| *stands_for == ".") {
-                        Some(relative) => done + relative,
-                        None => done + stands_for + rest,
-                    }
-                });
-            }
-        }
-        let places = [
-            (Some(self.own.clone()), "$XDG_STATE_HOME/loops"),
-            (repo.main_checkout(), "."),
-            (std::env::home_dir(), "~"),
-        ];
-        for (place, stands_for) in places
-            .into_iter()
-            .filter_map(|(place, name)| Some((place?.display().to_string(), name)))
-        {
-            let is_inside_a_name =
-                |before: &str| before.ends_with(|c: char| c.is_alphanumeric() || ".~".contains(c));
-            let whole = |(at, _): &(usize, &str)| {
-                !is_inside_a_name(&text[..*at])
-                    && !text[at + place.len()..]
-                        .starts_with(|c: char| c.is_alphanumeric() || "-_".contains(c))
-            };
-            for at in text
-                .match_indices(&place)
-                .filter(|found| place.len() > 1 && whole(found))
-                .map(|(at, _)| at)
-                .collect::<Vec<_>>()
-                .into_iter()
-                .rev()
-            {
-                text.replace_range(at..at + place.len(), stands_for);
-            }
-        }
-        text
     }
 
     /// What a local scheduler's ticks print.

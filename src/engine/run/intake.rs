@@ -1,0 +1,106 @@
+//! Filing what discovery found, or else the event or the slot that began the run.
+
+use anyhow::Result;
+
+use super::{Halt, Run, Trigger, discover::Discovery};
+use crate::{
+    engine::{ledger::Ledger, tick},
+    git::journal::Txn,
+    model::{
+        entry::{Entry, Kind, Status},
+        log::Outcome,
+        text,
+    },
+    policy::{
+        books::Books,
+        filing::{self, Filing},
+    },
+};
+
+pub const EVENT: &str = "event ";
+pub const SLOT: &str = "slot ";
+
+impl Run<'_> {
+    pub(super) fn file(
+        &mut self,
+        txn: &Txn,
+        ledger: &mut Ledger,
+        discovery: &Discovery,
+    ) -> Result<()> {
+        let (contract, repo) = (self.contract, &self.project.repo);
+        let candidates = filing::candidates(&contract.name, &discovery.hauls);
+        let is_watching =
+            ledger.books.entries.values().any(|entry| entry.status == Status::Watching);
+        let filing = Filing {
+            candidates: &candidates,
+            // A trial's sources may list less, and must not close or unmute the loop's entries.
+            is_whole: discovery.failures.is_empty()
+                && !discovery.is_partial
+                && !self.request.is_local,
+            is_current: !is_watching
+                || repo.code_deltas(self.project.trunk.tree, repo.trunk()?.tree)?.is_empty(),
+            watch: contract.watch,
+            batch: contract.batch.then(|| format!("batch {}", self.id)),
+            has_work: &|entry| self.has_work(entry),
+        };
+        ledger.fetch(txn, filing.concerns(&ledger.books))?;
+        let books = &mut ledger.books;
+        filing.apply(books);
+        if contract.sources.is_empty() && contract.until.is_none() {
+            self.file_occasion(books);
+        }
+        if discovery.is_finished && !self.request.is_local {
+            books.state.paused = Some("finished: `until` passes on the trunk".to_owned());
+            self.results.push(Halt(
+                Outcome::Empty,
+                "finished: `until` passes on the trunk, so the loop is paused".to_owned(),
+            ));
+        }
+        if !self.request.is_local {
+            let state = &mut books.state;
+            state.move_cursors(&contract.sources, &discovery.cursors);
+            state.since = discovery.failures.is_empty().then_some(self.began).or(state.since);
+            // A run that cannot reach the remote starts nothing, so the loop stays due.
+            if self.project.unreachable().is_none() {
+                state.served =
+                    tick::timetable(contract).map(|table| table.serve(state.served, self.began));
+                (state.wanted, state.retry) = (None, None);
+            }
+        }
+        Ok(())
+    }
+
+    /// With no sources, the event or the slot is itself the work.
+    fn file_occasion(&self, books: &mut Books) {
+        let entry = |key: String, title: String, body: &str| {
+            Entry::new(&books.name, Kind::Finding, &key, &title, body, books.now)
+        };
+        let when = self.contract.zone.show(self.began);
+        let is_slot = match self.trigger {
+            Trigger::Schedule => tick::timetable(self.contract)
+                .is_some_and(|table| table.is_due(books.state.served, self.began)),
+            _ => true,
+        };
+        let one_waits = books.entries.values().any(|entry| {
+            entry.key.starts_with(SLOT) && matches!(entry.status, Status::Open | Status::Blocked)
+        });
+        if let Trigger::Event(event) = self.trigger {
+            let body = text::abridge(&self.scrub(&text::decode(&event.payload)), 32 << 10);
+            let entry = entry(
+                format!("{EVENT}{}", self.id),
+                format!("Event {} on {when}", event.name),
+                &body,
+            );
+            books.notes.push(format!("filed {}", entry.label()));
+            books.add(entry, "filed from an event");
+            books.tally.filed += 1;
+        } else if is_slot && !one_waits && self.contract.agents().next().is_some() {
+            let entry = entry(
+                format!("{SLOT}{}", self.id),
+                format!("Run of {} on {when}", books.name),
+                "Do what the contract says.",
+            );
+            books.add(entry, "filed for the slot");
+        }
+    }
+}

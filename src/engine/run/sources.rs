@@ -1,0 +1,166 @@
+//! The sources that need only the repository: a command, `until`, and new commits.
+
+use super::{
+    Run,
+    desk::{MOST_OUTPUT_BYTES, Trust},
+    discover::UNTIL_KEY,
+    output::{clear_report, last_words, printed, read_report},
+};
+use crate::{
+    error::problem,
+    exec::{Ending, Output},
+    git::{commits::Follow, worktree::Worktree},
+    model::{
+        finding::{self, Finding, Listing},
+        ids::CommitId,
+        log::Role,
+        money::Cost,
+        source::{Reading, Source},
+        text,
+    },
+    policy::fence::Patterns,
+};
+use anyhow::{Context, Result, anyhow, bail};
+
+/// The findings that lost characters say why.
+fn note_encoding(findings: &mut [Finding], output: &Output) {
+    const NOTE: &str = "The source printed bytes that are not UTF-8, each shown here as \u{fffd}. \
+                        Keys that differ only there count as one; make it print UTF-8.";
+    if [&output.stdout, &output.stderr].iter().all(|stream| str::from_utf8(stream).is_ok()) {
+        return;
+    }
+    for Finding { key, title, body, .. } in findings {
+        if [&key, &title, &body].iter().any(|text| text.contains(char::REPLACEMENT_CHARACTER)) {
+            *body = format!("{body}\n\n{NOTE}");
+        }
+    }
+}
+
+impl Run<'_> {
+    fn on_trunk(
+        &mut self,
+        command: &str,
+        reading: Option<&Reading>,
+        source: Option<(&Source, Option<&str>)>,
+    ) -> Result<(Worktree, Output)> {
+        let bench = self.bench(Role::Discover, self.project.trunk.tip)?;
+        let mut desk = self.desk(Role::Discover, Trust::Trunk, &bench.dir, None)?;
+        if let Some((source, cursor)) = source {
+            self.variables.pass(&mut desk.env, &source.env);
+            desk.env.set("LOOPS_CURSOR", cursor.unwrap_or_default());
+        }
+        clear_report(&bench.dir, reading)?;
+        let output = self.shell(command, &desk, &bench)?;
+        if let Some(cost) = self.clear_desk(&desk, None).cost() {
+            self.charge(Role::Discover, Cost::Known(cost));
+            self.spent = self.spent + cost;
+        }
+        Ok((bench, output))
+    }
+
+    pub(super) fn ask_command(
+        &mut self,
+        source: &Source,
+        command: &str,
+        reading: Option<&Reading>,
+        cursor: Option<&str>,
+    ) -> Result<Listing> {
+        let (bench, output) = self.on_trunk(command, reading, Some((source, cursor)))?;
+        if output.truncated {
+            return Err(problem(
+                format!("it printed more than {} MiB", MOST_OUTPUT_BYTES >> 20),
+                "make it print less",
+            ));
+        }
+        let is_silent = output.ending == Ending::Exited(1)
+            && output.stdout.is_empty()
+            && output.stderr.is_empty();
+        let is_fine = output.ending.is_success() || is_silent;
+        let findings = match reading {
+            None if !is_fine => bail!(last_words(&output)),
+            None if output.stdout.contains(&0) => {
+                return Err(problem("its output is not UTF-8 text", "make it print UTF-8 lines"));
+            }
+            None => {
+                let lines = text::printable(&text::decode(&output.stdout));
+                let mut listing = Listing::from_lines(&lines).map_err(|cause| anyhow!(cause))?;
+                note_encoding(&mut listing.findings, &output);
+                return Ok(listing);
+            }
+            Some(Reading::Match(pattern)) => {
+                let mut findings =
+                    finding::matches(pattern, &printed(&output)).map_err(|cause| anyhow!(cause))?;
+                note_encoding(&mut findings, &output);
+                findings
+            }
+            Some(Reading::Junit(path)) => match read_report(&bench.dir, path) {
+                Ok(report) => report.failed,
+                Err(cause) if output.ending.is_success() => bail!(cause),
+                Err(cause) => bail!("{cause}, and {}", last_words(&output)),
+            },
+        };
+        // A runner that was killed has listed only some of its failures.
+        if !is_fine && (findings.is_empty() || !matches!(output.ending, Ending::Exited(0..=125))) {
+            bail!(last_words(&output));
+        }
+        Ok(Listing { findings, ..Listing::default() })
+    }
+
+    /// The finding that stands for `until`, or `None` once it passes.
+    pub(super) fn finish_line(&mut self, command: &str) -> Result<Option<Finding>> {
+        self.enter(format!("try `{}`", text::one_line(command, 60)));
+        let (_, output) = self.on_trunk(command, None, None)?;
+        if matches!(output.ending, Ending::Exited(126 | 127)) {
+            bail!(last_words(&output));
+        }
+        let body = text::abridge(&self.scrub(&printed(&output)), 6000);
+        Ok((!output.ending.is_success())
+            .then(|| Finding::titled(UNTIL_KEY, format!("Make `{command}` pass"), body)))
+    }
+
+    /// The first run only sets the cursor: history from before the loop is not new.
+    pub(super) fn new_commits(&self, patterns: &[String], cursor: Option<&str>) -> Result<Listing> {
+        let (repo, tip) = (&self.project.repo, self.project.trunk.tip);
+        let mut listing = Listing { cursor: Some(tip.to_string()), ..Listing::default() };
+        let Some(cursor) = cursor else { return Ok(listing) };
+        let known = cursor.parse::<CommitId>().ok().map(|id| id.0).filter(|id| repo.has(*id));
+        let wanted = Patterns::new(patterns);
+        for id in repo
+            .commits_since(known, tip, Follow::AllParents)
+            .context("cannot read the trunk's history")?
+            .into_iter()
+            .rev()
+        {
+            let commit = repo.commit(id)?;
+            // History was rewritten and the cursor's commit is gone, so the time has to do.
+            let is_old = known.is_none()
+                && self
+                    .found
+                    .since
+                    .is_some_and(|since| commit.committer.time.seconds < since.as_second());
+            if commit.parents.len() > 1 || is_old {
+                continue;
+            }
+            let deltas = repo.code_deltas(repo.tree_before(&commit)?, commit.tree)?;
+            let paths: Vec<_> = deltas
+                .iter()
+                .map(|delta| delta.path.as_str())
+                .filter(|path| patterns.is_empty() || wanted.matches(path))
+                .collect();
+            if !paths.is_empty() {
+                let message = commit.message.to_string();
+                let body = format!(
+                    "{}\n\nChanged:\n{}",
+                    message.trim_end(),
+                    text::abridge(&paths.join("\n"), 4000)
+                );
+                listing.findings.push(Finding::titled(
+                    id.to_string(),
+                    message.lines().next().unwrap_or("(no message)"),
+                    body,
+                ));
+            }
+        }
+        Ok(listing)
+    }
+}
