@@ -1,4 +1,4 @@
-use std::{collections::BTreeMap, num::NonZeroUsize, process::ExitCode, time::Duration};
+use std::{collections::BTreeMap, process::ExitCode, time::Duration};
 
 use anyhow::Result;
 use serde_json::json;
@@ -23,8 +23,8 @@ pub struct Args {
     /// Leave it out for all loops
     name: Option<LoopName>,
     /// How many runs
-    #[arg(short = 'n', long, value_name = "N", default_value = "20")]
-    limit: NonZeroUsize,
+    #[arg(short = 'n', long, value_name = "N", default_value_t = 20)]
+    limit: usize,
     /// Print what the runs on this machine are doing, until they end; with none under way, wait
     /// for one
     #[arg(short, long)]
@@ -42,14 +42,14 @@ pub fn run(context: &Context, args: &Args) -> Result<ExitCode> {
     for name in names {
         lines.extend(
             journal
-                .recent_log(&name, args.limit.get())?
+                .recent_log(&name, args.limit)?
                 .into_iter()
                 .rev()
                 .map(|line| (name.clone(), line)),
         );
     }
     lines.sort_by_key(|(_, line)| line.time());
-    print(context, &project, &lines[lines.len().saturating_sub(args.limit.get())..])
+    print(context, &project, &lines[lines.len().saturating_sub(args.limit)..])
 }
 
 fn print(context: &Context, project: &Project, lines: &[(LoopName, LogLine)]) -> Result<ExitCode> {

@@ -11,7 +11,7 @@ pub struct Report {
 }
 
 pub fn parse(xml: &str) -> Result<Report, String> {
-    if xml.starts_with(['ÿ', 'þ']) && xml.contains('\0') {
+    if xml.starts_with(char::REPLACEMENT_CHARACTER) && xml.contains('\0') {
         return Err("it is UTF-16; have it written as UTF-8".to_owned());
     }
     // Runners copy colour codes into it, which XML forbids.

@@ -1,5 +1,7 @@
 //! The sources that need only the repository: a command, `until`, and new commits.
 
+use anyhow::{Context, Result, anyhow, bail};
+
 use super::{
     Run,
     desk::{MOST_OUTPUT_BYTES, Trust},
@@ -20,19 +22,13 @@ use crate::{
     },
     policy::fence::Patterns,
 };
-use anyhow::{Context, Result, anyhow, bail};
 
-/// The findings that lost characters say why.
-fn note_encoding(findings: &mut [Finding], output: &Output) {
-    const NOTE: &str = "The source printed bytes that are not UTF-8, each shown here as \u{fffd}. \
-                        Keys that differ only there count as one; make it print UTF-8.";
-    if [&output.stdout, &output.stderr].iter().all(|stream| str::from_utf8(stream).is_ok()) {
-        return;
-    }
-    for Finding { key, title, body, .. } in findings {
-        if [&key, &title, &body].iter().any(|text| text.contains(char::REPLACEMENT_CHARACTER)) {
-            *body = format!("{body}\n\n{NOTE}");
-        }
+/// A finding that lost characters says why.
+fn note_encoding(Finding { key, title, body, .. }: &mut Finding) {
+    const NOTE: &str = "Each \u{fffd} stands for bytes from the source that are not UTF-8. \
+                        Keys that differ only there count as one.";
+    if [&key, &title, &body].iter().any(|text| text.contains(char::REPLACEMENT_CHARACTER)) {
+        *body = format!("{body}\n\n{NOTE}");
     }
 }
 
@@ -76,34 +72,30 @@ impl Run<'_> {
             && output.stdout.is_empty()
             && output.stderr.is_empty();
         let is_fine = output.ending.is_success() || is_silent;
-        let findings = match reading {
+        let of = |findings| Listing { findings, ..Listing::default() };
+        let listing = match reading {
             None if !is_fine => bail!(last_words(&output)),
             None if output.stdout.contains(&0) => {
                 return Err(problem("its output is not UTF-8 text", "make it print UTF-8 lines"));
             }
-            None => {
-                let lines = text::printable(&text::decode(&output.stdout));
-                let mut listing = Listing::from_lines(&lines).map_err(|cause| anyhow!(cause))?;
-                note_encoding(&mut listing.findings, &output);
-                return Ok(listing);
-            }
-            Some(Reading::Match(pattern)) => {
-                let mut findings =
-                    finding::matches(pattern, &printed(&output)).map_err(|cause| anyhow!(cause))?;
-                note_encoding(&mut findings, &output);
-                findings
-            }
+            None => Listing::from_lines(&text::printable(&text::decode(&output.stdout))),
+            Some(Reading::Match(pattern)) => finding::matches(pattern, &printed(&output)).map(of),
             Some(Reading::Junit(path)) => match read_report(&bench.dir, path) {
-                Ok(report) => report.failed,
-                Err(cause) if output.ending.is_success() => bail!(cause),
-                Err(cause) => bail!("{cause}, and {}", last_words(&output)),
+                Err(cause) if !output.ending.is_success() => {
+                    bail!("{cause}, and {}", last_words(&output))
+                }
+                report => report.map(|report| of(report.failed)),
             },
         };
+        let mut listing = listing.map_err(|cause| anyhow!(cause))?;
         // A runner that was killed has listed only some of its failures.
-        if !is_fine && (findings.is_empty() || !matches!(output.ending, Ending::Exited(0..=125))) {
+        if !is_fine
+            && (listing.findings.is_empty() || !matches!(output.ending, Ending::Exited(0..=125)))
+        {
             bail!(last_words(&output));
         }
-        Ok(Listing { findings, ..Listing::default() })
+        listing.findings.iter_mut().for_each(note_encoding);
+        Ok(listing)
     }
 
     /// The finding that stands for `until`, or `None` once it passes.

@@ -54,7 +54,6 @@ fn junit_reports_are_read_as_runners_write_them() {
     let world = || World::with_loop("a", "[[discover]]\nrun = 'cp saved r.xml'\njunit = 'r.xml'");
     for content in [
         windows(&report("", "no")),
-        latin_1(&report("", "no")),
         report("<!DOCTYPE testsuite>\n", "no").into(),
         report("", "\x1b[31mno\x1b[0m\0").into(),
     ] {
@@ -66,6 +65,12 @@ fn junit_reports_are_read_as_runners_write_them() {
     let world = world();
     save(&world, "saved", utf_16(&report("", "no")));
     assert!(world.run("a", "failed").contains("UTF-16"));
+    save(&world, "saved", latin_1(&report("", "no")));
+    world.run("a", "ok");
+    world
+        .loops(&["inbox", "show", &world.field("gr\u{fffd}\u{fffd}e", "id")])
+        .ok()
+        .says("not UTF-8");
 }
 
 #[test]
