@@ -68,6 +68,8 @@ impl Repo {
             return Ok(None);
         }
         let (fresh, hash) = (self.fresh_packs(), self.gix.object_hash());
+        // The last addition wrote one pack, and removed the one before it.
+        self.remove_leftovers(&fresh[fresh.len().saturating_sub(2)..])?;
         let has_room = |index: &PathBuf| {
             let pack = std::fs::metadata(index.with_extension("pack"));
             pack.is_ok_and(|pack| pack.len() < FULL_BYTES as u64)

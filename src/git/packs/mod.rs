@@ -60,6 +60,12 @@ impl Repo {
         let is_kept = size("keep").is_some_and(|mark| Some(mark) != size("pack"));
         (index.exists() && !is_kept).then_some(index)
     }
+
+    /// A crash can leave a pack without its index, which some git libraries trip over.
+    fn remove_leftovers(&self, listed: &[(String, usize)]) -> Result<()> {
+        let indexes = listed.iter().map(|(name, _)| self.pack_index(name));
+        indexes.filter(|index| !index.exists()).try_for_each(|index| remove_pack(&index))
+    }
 }
 
 fn remove_pack(index: &Path) -> Result<()> {

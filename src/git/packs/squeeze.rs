@@ -62,12 +62,7 @@ impl Repo {
     fn squeeze(&self) -> Result<()> {
         let (note, may_replace) = (self.local_dir().join("squeezed"), self.may_replace_packs());
         let listed = if may_replace { self.fresh_packs() } else { Vec::new() };
-        for index in listed.iter().map(|(name, _)| self.pack_index(name)) {
-            // A crash may have left a pack with no index.
-            if !index.exists() {
-                remove_pack(&index)?;
-            }
-        }
+        self.remove_leftovers(&listed)?;
         let fresh = self.open_packs(listed.iter().map(|(name, _)| name.as_str()));
         let loose: Vec<ObjectId> = (read_note(self.loose_list()).unwrap_or_default().lines())
             .filter_map(|line| line.parse().ok())

@@ -148,3 +148,13 @@ fn packs_are_as_readable_as_git_would_make_them() {
         assert_eq!(world.sh(&format!("{setup}; umask 077; '{LOOPS}' run idle >&2; {modes}")), mode);
     }
 }
+
+#[test]
+fn a_pack_that_a_crash_left_without_an_index_goes_with_the_next_run() {
+    let world = World::with_loop("idle", IDLE);
+    world.run("idle", "empty");
+    world.sh("name=$(printf %040d 0); echo \"$name 8\" >> .git/loops/locks/packs
+        cd .git/objects/pack; touch pack-$name.pack pack-$name.keep");
+    world.run("idle", "empty");
+    assert_eq!(world.sh("git count-objects -v | grep ^garbage"), "garbage: 0");
+}
