@@ -43,7 +43,7 @@ struct Survey<'a> {
     /// The positions in the index of the files that are there.
     found: HashSet<usize>,
     changes: Vec<Change>,
-    read_bytes: u64,
+    stored_bytes: u64,
 }
 
 impl Repo {
@@ -90,7 +90,7 @@ impl Repo {
             ignores: ignores.ok()?,
             found: HashSet::new(),
             changes: Vec::new(),
-            read_bytes: 0,
+            stored_bytes: 0,
         };
         // Git copes with the obstacle, or says what it is.
         survey.finish().ok()
@@ -154,7 +154,7 @@ impl Survey<'_> {
 
     fn heed(&mut self, path: &str) -> Result<()> {
         let file = self.dir.join(path);
-        let rules = self.read(&file, std::fs::symlink_metadata(&file)?.len())?;
+        let rules = read(&file, std::fs::symlink_metadata(&file)?.len())?;
         if path.ends_with(IGNORES) {
             self.ignores.add_patterns_buffer(&rules, file, Some(self.dir), Ignore::default())?;
         } else {
@@ -167,12 +167,6 @@ impl Survey<'_> {
         let rule =
             self.ignores.pattern_matching_relative_path(path.into(), Some(is_dir), Case::Sensitive);
         rule.is_some_and(|rule| !rule.pattern.is_negative()) || (self.is_furniture)(path)
-    }
-
-    fn read(&mut self, file: &Path, length: u64) -> Result<Vec<u8>> {
-        self.read_bytes += length;
-        ensure!(self.read_bytes <= MOST_READ_BYTES, "much has changed");
-        Ok(std::fs::read(file)?)
     }
 
     fn compare(&mut self, path: String, staged: Option<&index::Entry>) -> Result<()> {
@@ -192,15 +186,22 @@ impl Survey<'_> {
             ensure!(found.is_file(), "it is a pipe, a socket or a device");
             let kind =
                 if found.is_executable() { EntryKind::BlobExecutable } else { EntryKind::Blob };
-            (kind, self.read(&file, found.len())?)
+            (kind, read(&file, found.len())?)
         };
         let item = Item { kind, id: self.repo.hash_blob(&content)? };
         if staged.and_then(item_of) != Some(item) {
             ensure!(!content.contains_str("\r\n"), "git may convert its line ends");
             ensure!(kind != EntryKind::Link || !path.ends_with(".gitmodules"), "git refuses it");
+            self.stored_bytes += found.len();
+            ensure!(self.stored_bytes <= MOST_READ_BYTES, "much has changed");
             self.repo.write_blob(&content)?;
             self.changes.push(Change { path, now: Some((item, stat)) });
         }
         Ok(())
     }
+}
+
+fn read(file: &Path, length: u64) -> Result<Vec<u8>> {
+    ensure!(length <= MOST_READ_BYTES, "a file is large");
+    Ok(std::fs::read(file)?)
 }

@@ -55,6 +55,8 @@ pub struct Worktree {
     pub dir: PathBuf,
     git_dir: PathBuf,
     repo: Repo,
+    /// It was checked out just now.
+    is_new: bool,
 }
 
 impl Repo {
@@ -68,7 +70,8 @@ impl Repo {
             // A repository that moved keeps its worktrees; a copy does not get the original's.
             !owner.exists() && points_back(&dir, &owner.join("worktrees").join(name))
         };
-        let worktree = is_ours.then(|| Worktree { dir, git_dir, repo: self.clone() })?;
+        let worktree =
+            is_ours.then(|| Worktree { dir, git_dir, repo: self.clone(), is_new: false })?;
         if owner != self.common {
             // Git does not work there until the link is mended. A run that needs it tries again,
             // aloud.
@@ -114,7 +117,7 @@ impl Repo {
             branch.map(|branch| format!("refs/heads/{branch}")).as_deref(),
             commit,
         )?;
-        let worktree = Worktree { dir, git_dir, repo: self.clone() };
+        let worktree = Worktree { dir, git_dir, repo: self.clone(), is_new: true };
         // The mark comes last, so a checkout that was cut short is never taken for a lane's work.
         worktree
             .fill(commit)
@@ -256,6 +259,10 @@ impl Worktree {
     /// Makes every tracked file look just written.
     pub fn touch_files(&self) -> Result<()> {
         use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW, utimensat};
+        // Each file would have to be read again to tell whether it has changed.
+        if self.is_new {
+            return Ok(());
+        }
         let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
         for path in Index::read(&self.repo, &self.git_dir)?.paths_on_disk() {
             // A file that the lane deleted has no time to set.
