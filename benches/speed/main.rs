@@ -133,13 +133,16 @@ fn agent_offline(ralph: &Path) {
 
 fn history() {
     let old = Fixture::new("history", 1, FINDS_NOTHING).with_history(100_000, 10_000);
+    compare_with_new(&old, "after 100,000 runs and 10,000 closed entries");
+}
+
+fn compare_with_new(old: &Fixture, age: &str) {
     let new = Fixture::new("history-new", 1, FINDS_NOTHING);
-    let work = |name| format!("{name} after 100,000 runs and 10,000 closed entries");
-    let usages = in_turns(100, [&|| old.next_tick(), &|| new.next_tick()]);
-    table::ratio(&work("Empty run".to_owned()), "new repository", usages, 1.5);
+    let usages = in_turns(130, [&|| old.next_tick(), &|| new.next_tick()]);
+    table::ratio(&format!("Empty run {age}"), "new repository", usages, 1.5);
     for command in ["status", "inbox"] {
         let usages = in_turns(100, [&|| old.loops(&[command]), &|| new.loops(&[command])]);
-        table::ratio(&work(format!("`{command}`")), "new repository", usages, 1.5);
+        table::ratio(&format!("`{command}` {age}"), "new repository", usages, 1.5);
     }
 }
 
@@ -206,9 +209,11 @@ fn growth() {
     let before = parts.map(bytes);
     let [usage] = in_turns(runs, [&|| fixture.next_tick()]);
     table::alone(&format!("Empty run, mean of {runs} in a row"), usage, "");
+    let after = parts.map(bytes);
+    compare_with_new(&fixture, "after those");
     fixture.sh("git fsck --strict");
-    for (part, before) in parts.into_iter().zip(before) {
-        let grown = bytes(part) - before;
+    for (part, (before, after)) in parts.into_iter().zip(before.into_iter().zip(after)) {
+        let grown = after - before;
         let year = table::megabytes(grown * RUNS_A_YEAR / u64::from(runs));
         table::note(&format!(
             "`{part}` grew by {}; at that rate, {year} a year.",

@@ -13,7 +13,7 @@ use crate::git::{Repo, open_to_append, read_note, remove_path, replace_file};
 /// An empty run writes eight objects, so this is about 130 runs.
 const MOST_FRESH: usize = 1024;
 /// A pack of this many is never written again, which bounds the time that packing takes.
-const FULL_PACK: usize = 50_000;
+const FULL_PACK: usize = 200_000;
 /// Packs are joined when there are this many of about one size.
 const PACKS_PER_JOIN: usize = 4;
 const PATIENCE: Duration = Duration::from_mins(1);
