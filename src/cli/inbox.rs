@@ -23,7 +23,6 @@ pub struct Args {
     verb: Option<Verb>,
 }
 
-/// An id may be any unique prefix.
 #[derive(clap::Subcommand)]
 enum Verb {
     /// List the entries that are open, in review or blocked, best first

@@ -68,7 +68,9 @@ struct Context {
     json: bool,
 }
 
+// Only the chosen command gets its arguments built. Doc comments on their types would replace its own.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Set this repository up, with a first loop and the git hooks
     Init(init::Args),

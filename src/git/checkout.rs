@@ -3,12 +3,14 @@
 
 use std::{
     collections::BTreeMap,
-    os::unix::fs::PermissionsExt,
+    io::{Read, Write},
+    os::unix::fs::{OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
 };
 
 use anyhow::Result;
 use gix::{ObjectId, objs::tree::EntryKind};
+use rustix::fs::OFlags;
 
 use super::{
     Repo,
@@ -17,7 +19,10 @@ use super::{
     trees::{Delta, Item},
     worktree,
 };
-use crate::model::{paths, text};
+use crate::model::{
+    paths::{self, JournalFile},
+    text,
+};
 
 /// Each is compared with every entry of an index.
 const FEW_FILES: usize = 8;
@@ -275,10 +280,29 @@ impl Checkout {
             let _ = folders.into_iter().try_for_each(std::fs::remove_dir);
             return Ok(());
         };
-        replace_file(&file, repo.blob(item.id)?)?;
+        let content = repo.blob(item.id)?;
+        if JournalFile::at(path) == Some(JournalFile::Log) && extend_to(&file, &content) {
+            return Ok(());
+        }
+        replace_file(&file, content)?;
         if item.kind == EntryKind::BlobExecutable {
             fs_err::set_permissions(&file, PermissionsExt::from_mode(0o755))?;
         }
         Ok(())
     }
+}
+
+/// Appends what `file` lacks of `content`, which costs less than a new file. False if it has to be
+/// replaced.
+fn extend_to(file: &Path, content: &[u8]) -> bool {
+    let no_link = OFlags::NOFOLLOW.bits().cast_signed();
+    let opened = std::fs::File::options().read(true).append(true).custom_flags(no_link).open(file);
+    let Ok(mut file) = opened else { return false };
+    let mut start = Vec::new();
+    let rest =
+        file.read_to_end(&mut start).ok().and_then(|_| content.strip_prefix(start.as_slice()));
+    // Half a line would pass for an edit.
+    rest.is_some_and(|rest| {
+        file.write_all(rest).inspect_err(|_| drop(file.set_len(start.len() as u64))).is_ok()
+    })
 }

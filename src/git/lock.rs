@@ -12,7 +12,7 @@ use super::{Repo, open_to_append};
 pub struct Lock(pub File);
 
 impl Repo {
-    pub(super) fn lock_path(&self, name: &str) -> PathBuf {
+    pub fn lock_path(&self, name: &str) -> PathBuf {
         self.local_dir().join("locks").join(name)
     }
 

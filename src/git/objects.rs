@@ -89,7 +89,7 @@ impl Repo {
         }
     }
 
-    /// Waits until the disk has a file, or the names in a folder.
+    /// Waits until the disk has the file.
     pub(super) fn flush_file(&self, file: &fs_err::File) -> Result<()> {
         if self.skips_flushing() { Ok(()) } else { Ok(file.sync_all()?) }
     }

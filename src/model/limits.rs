@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer, de};
 
 use super::{money::Money, span::Span};
 
-/// Limits as one layer (flags, contract or config) states them.
+// Limits as one layer (flags, contract or config) states them. Clap would show a doc comment.
 #[derive(Clone, Copy, Debug, Default, Deserialize, clap::Args)]
 #[serde(default, deny_unknown_fields)]
 #[command(next_help_heading = "Limits (each wins over the contract)")]

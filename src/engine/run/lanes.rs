@@ -153,7 +153,7 @@ impl Run<'_> {
                 tip,
             )?,
         };
-        if worktree.ready_for().is_none() {
+        if self.has_furniture() && worktree.ready_for().is_none() {
             let trust = if self.contract.executor.is_none() && tip == trunk {
                 Trust::Trunk
             } else {
@@ -214,9 +214,13 @@ impl Run<'_> {
         })
     }
 
+    fn has_furniture(&self) -> bool {
+        self.contract.lane.setup.is_some() || !self.contract.lane.copy.is_empty()
+    }
+
     fn furnish(&mut self, worktree: &Worktree, role: Role, trust: Trust) -> Result<()> {
         let settings = &self.contract.lane;
-        if settings.setup.is_none() && settings.copy.is_empty() {
+        if !self.has_furniture() {
             return Ok(());
         }
         worktree.furnish(|| {

@@ -1,13 +1,13 @@
 //! The note that a run is under way. One whose process is gone marks a run that died.
 
-use std::path::PathBuf;
+use std::{io::Write, path::PathBuf};
 
 use anyhow::Result;
 use rustix::process::{Pid, test_kill_process};
 
 use crate::{
     engine::project::Project,
-    git::{lock::Lock, names_in, read_note, remove_path, replace_file},
+    git::{lock::Lock, names_in, read_note, remove_path},
     model::ids::{LoopName, RunId},
 };
 
@@ -42,12 +42,20 @@ impl Marker {
         test_kill_process(self.pid).is_ok() && !is_zombie
     }
 
-    pub(super) fn set(project: &Project, name: &LoopName, run: &RunId) -> Result<()> {
-        replace_file(&folder(project).join(name.as_str()), format!("{run} {}", std::process::id()))
+    /// It is a second name of the lock's file, since a new file costs more.
+    pub(super) fn set(project: &Project, name: &LoopName, run: &RunId, lock: &Lock) -> Result<()> {
+        let (marker, note) =
+            (folder(project).join(name.as_str()), format!("{run} {}", std::process::id()));
+        remove_path(&marker)?;
+        lock.0.set_len(0)?;
+        (&lock.0).write_all(note.as_bytes())?;
+        let link = || fs_err::hard_link(project.repo.lock_path(&lock_name(name)), &marker);
+        Ok(link().or_else(|_| fs_err::create_dir_all(folder(project)).and_then(|()| link()))?)
     }
 
-    pub(super) fn clear(project: &Project, name: &LoopName) -> Result<()> {
-        remove_path(&folder(project).join(name.as_str()))
+    pub(super) fn clear(project: &Project, name: &LoopName, lock: &Lock) -> Result<()> {
+        remove_path(&folder(project).join(name.as_str()))?;
+        Ok(lock.0.set_len(0)?)
     }
 }
 

@@ -181,11 +181,11 @@ pub fn run(
     (run.trigger, run.request, run.limits) =
         (trigger, *request, this.contract.limits_with(request.limits));
     if !request.is_dry {
-        Marker::set(project, name, &run.id)?;
+        Marker::set(project, name, &run.id, &lock)?;
     }
     let report = run.stages();
     if report.is_ok() && !request.is_dry {
-        Marker::clear(project, name)?;
+        Marker::clear(project, name, &lock)?;
     }
     run.tidy();
     reports.extend(report?);

@@ -54,7 +54,7 @@ pub fn recover(project: &Project, name: &LoopName, lock: &Lock) -> Result<Option
     let Ok(this) = project.named(name) else { return Ok(None) };
     let view = project.journal.view()?;
     if view.recent_log(name, 3)?.iter().any(|line| line.facts.run == id) {
-        return Marker::clear(project, name).map(|()| None);
+        return Marker::clear(project, name, lock).map(|()| None);
     }
     let mut run = Run::new(project, &this, lock, state_of(&view, &this.contract)?, &Unwatched)?;
     (run.dir, run.facts.run, run.id) = (project.home.run(name, &id), id.clone(), id);
@@ -92,7 +92,7 @@ pub fn recover(project: &Project, name: &LoopName, lock: &Lock) -> Result<Option
         run.conclude(txn, ledger, None)
     })?;
     run.tidy();
-    Marker::clear(project, name).map(|()| Some(report))
+    Marker::clear(project, name, lock).map(|()| Some(report))
 }
 
 /// The result of work on an entry always adds one.

@@ -117,7 +117,7 @@ impl Repo {
         fs_err::rename(&draft, index.with_extension("pack"))?;
         write(&encoded.index)?;
         fs_err::rename(&draft, &index)?;
-        self.flush_file(&fs_err::File::open(&folder)?).map(|()| index)
+        Ok(index)
     }
 
     /// Git may have been writing its first one while we replaced a pack. It would then go on

@@ -109,7 +109,6 @@ impl Repo {
         let usual = ["pack-objects", "-q", "--delta-base-offset", "--threads=1"];
         let git = self.git(&[&usual, options].concat()).arg(self.pack_dir().join("pack"));
         let written = git.stdin(lines(ids)).within(PATIENCE).text()?;
-        self.flush_file(&fs_err::File::open(self.pack_dir())?)?;
         // Git's housekeeping may have begun meanwhile.
         if self.may_replace_packs() {
             let mut replaced = packs.iter().filter(|pack| !written.contains(&pack.name));

@@ -54,6 +54,7 @@ impl Repo {
             && is("core.ignoreCase", false)
             && is("core.precomposeUnicode", false)
             && is("core.autocrlf", false)
+            && is("core.sparseCheckout", false)
             && self.setting("core.eol").is_none_or(|eol| !eol.eq_ignore_ascii_case("crlf"))
             && self.setting("attr.tree").is_none()
  && !self.has_settings_by_place()

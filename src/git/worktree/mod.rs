@@ -105,13 +105,11 @@ impl Repo {
         }
         let git_dir = self.common.join("worktrees").join(name);
         remove_path(&git_dir)?;
-        fs_err::create_dir_all(git_dir.join("info"))?;
+        fs_err::create_dir_all(&git_dir)?;
         fs_err::create_dir_all(&dir)?;
         let dir = fs_err::canonicalize(dir)?;
         fs_err::write(git_dir.join("commondir"), "../..\n")?;
         fs_err::write(git_dir.join("gitdir"), format!("{}/.git\n", dir.display()))?;
-        let hidden = paths::JOURNAL_FOLDERS.map(|folder| format!("!/{}/{folder}/\n", paths::ROOT));
-        fs_err::write(git_dir.join("info/sparse-checkout"), format!("/*\n{}", hidden.concat()))?;
         self.set_head(
             &git_dir,
             branch.map(|branch| format!("refs/heads/{branch}")).as_deref(),
@@ -175,6 +173,11 @@ impl Worktree {
     /// Makes index and files those of `tree`, without the journal, so that a search never finds its
     /// own entries.
     fn read_tree(&self, tree: ObjectId) -> Result<()> {
+        let hidden = paths::JOURNAL_FOLDERS.map(|folder| format!("!/{}/{folder}/\n", paths::ROOT));
+        replace_file(
+            &self.git_dir.join("info/sparse-checkout"),
+            format!("/*\n{}", hidden.concat()),
+        )?;
         let args = [
             "-c",
             "core.sparseCheckout=true",
@@ -278,7 +281,11 @@ impl Worktree {
 
     /// Runs sandboxed work, and then puts back the `.git` file that it may have replaced.
     pub fn exposed<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        fs_err::write(self.git_dir.join(EXPOSED), "")?;
+        let mark = self.git_dir.join(EXPOSED);
+        if !mark.exists() {
+            // Any file will do, and a second name costs less than a new one.
+            fs_err::hard_link(self.git_dir.join(OWNER), mark)?;
+        }
         let result = work();
         self.relink()?;
         result

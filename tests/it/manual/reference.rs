@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use clap::{Arg, Command, CommandFactory, builder::Resettable};
 use loops::{
     cli::Cli,
     model::{config::Config, contract::Contract, document::Flaw},
@@ -19,13 +20,34 @@ fn parse_contract(text: &str, config: &Config) -> Result<(), Box<Flaw>> {
     Contract::parse(&"example".parse().unwrap(), &text, config).map(drop)
 }
 
+/// `clap_markdown` would miss the arguments that a command gets only when it is built.
+fn unfolded(mut root: Command) -> Command {
+    root = root.disable_help_flag(true).disable_version_flag(true).disable_help_subcommand(true);
+    root.build();
+    without_inherited(&root, &[])
+}
+
+fn without_inherited(built: &Command, inherited: &[&Arg]) -> Command {
+    let all: Vec<_> = built.get_arguments().collect();
+    let own = all.iter().filter(|arg| !(arg.is_global_set() && inherited.contains(arg)));
+    let name: &str = built.get_name().to_owned().leak();
+    Command::new(name)
+        .about(built.get_about().cloned().map_or(Resettable::Reset, Resettable::Value))
+        .long_about(built.get_long_about().cloned().map_or(Resettable::Reset, Resettable::Value))
+        .hide(built.is_hide_set())
+        .subcommand_required(built.is_subcommand_required_set())
+        .args(own.copied().cloned())
+        .subcommands(built.get_subcommands().map(|inner| without_inherited(inner, &all)))
+}
+
 #[test]
 fn the_page_of_commands_is_current() {
     let options = clap_markdown::MarkdownOptions::new()
         .title("Commands".to_owned())
         .show_footer(false)
         .show_table_of_contents(false);
-    let current = clap_markdown::help_markdown_custom::<Cli>(&options).trim_end().to_owned() + "\n";
+    let current = clap_markdown::help_markdown_command_custom(&unfolded(Cli::command()), &options);
+    let current = current.replace("\n\n  Default value: `false`", "").trim_end().to_owned() + "\n";
     if std::env::var_os("REWRITE_DOCS").is_some() {
         fs_err::write(Path::new(ROOT).join("docs/commands.md"), &current).unwrap();
     }
