@@ -28,7 +28,7 @@ pub const BENCH: &str = "loops-bench-";
 const LISTING_PATIENCE: std::time::Duration = std::time::Duration::from_mins(1);
 
 const OWNER: &str = "loops-owner";
-/// Present while a sandboxed command may be replacing the worktree's `.git` file.
+/// Present while a sandboxed command, or `relink`, may be replacing the worktree's `.git` file.
 const EXPOSED: &str = "loops-exposed";
 /// The commit for which `setup` last ran to its end.
 const READY: &str = "loops-ready";
@@ -116,7 +116,7 @@ impl Repo {
             commit,
         )?;
         let worktree = Worktree { dir, git_dir, repo: self.clone(), is_new: true };
-        // The mark comes last, so a checkout that was cut short is never taken for a lane's work.
+        // The mark and the link come last, so that half a checkout is never taken for work.
         worktree
             .fill(commit)
             .and_then(|()| worktree.relink())
@@ -281,14 +281,19 @@ impl Worktree {
 
     /// Runs sandboxed work, and then puts back the `.git` file that it may have replaced.
     pub fn exposed<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let mark = self.git_dir.join(EXPOSED);
-        if !mark.exists() {
-            // Any file will do, and a second name costs less than a new one.
-            fs_err::hard_link(self.git_dir.join(OWNER), mark)?;
-        }
+        self.mark_exposed()?;
         let result = work();
         self.relink()?;
         result
+    }
+
+    fn mark_exposed(&self) -> Result<()> {
+        let (owner, mark) = (self.git_dir.join(OWNER), self.git_dir.join(EXPOSED));
+        if owner.exists() && !mark.exists() {
+            // Any file will do, and a second name costs less than a new one.
+            fs_err::hard_link(owner, mark)?;
+        }
+        Ok(())
     }
 
     pub fn relink(&self) -> Result<()> {
@@ -297,13 +302,15 @@ impl Worktree {
         let is_plain = std::fs::symlink_metadata(&link)
             .is_ok_and(|found| found.is_file() && found.len() == expected.len() as u64);
         if !is_plain || fs_err::read(&link)? != expected.as_bytes() {
-            remove_path(&link)?;
-            fs_err::create_dir_all(&self.dir)?;
-            fs_err::write(link, expected)?;
+            // In this order no crash leaves a worktree that git knows and that is not ours.
+            self.mark_exposed()?;
             replace_file(
                 &self.git_dir.join(OWNER),
                 self.repo.common.as_os_str().as_encoded_bytes(),
             )?;
+            remove_path(&link)?;
+            fs_err::create_dir_all(&self.dir)?;
+            fs_err::write(link, expected)?;
         }
         remove_path(&self.git_dir.join(EXPOSED))
     }
