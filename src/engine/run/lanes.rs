@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use gix::ObjectId;
 
 use super::{Halt, Run, desk::Trust, output::printed};
@@ -132,26 +132,23 @@ impl Run<'_> {
             Some(tip) if !is_spent(tip)? => tip,
             _ => trunk,
         };
-        if !repo.swap_ref(
-            &format!("refs/heads/{branch}"),
-            was,
-            Some(tip),
-            "loops: open the lane",
-        )? {
-            bail!("{branch} moved while its lane was being opened");
-        }
+        let move_branch = || {
+            let name = format!("refs/heads/{branch}");
+            let has_moved = repo.swap_ref(&name, was, Some(tip), "loops: open the lane")?;
+            ensure!(has_moved, "{branch} moved while its lane was being opened");
+            Ok(())
+        };
         let worktree = match existing {
             Some(worktree) if was == Some(tip) => worktree,
-            Some(worktree) => worktree
-                .set_ready(None)
-                .and_then(|()| worktree.switch(Some(&branch), tip))
-                .map(|()| worktree)?,
-            None => repo.add_worktree(
-                &lane_name(&id),
-                &self.project.home.lane(&entry.owner, &id),
-                Some(&branch),
-                tip,
-            )?,
+            Some(worktree) => worktree.follow(&branch, tip, move_branch).map(|()| worktree)?,
+            None => move_branch().and_then(|()| {
+                repo.add_worktree(
+                    &lane_name(&id),
+                    &self.project.home.lane(&entry.owner, &id),
+                    Some(&branch),
+                    tip,
+                )
+            })?,
         };
         if self.has_furniture() && worktree.ready_for().is_none() {
             let trust = if self.contract.executor.is_none() && tip == trunk {

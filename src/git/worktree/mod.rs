@@ -227,6 +227,21 @@ impl Worktree {
         )
     }
 
+    /// Moves a branch that has no work to `commit`, and the files with it. In between the worktree
+    /// is nobody's, since after a crash its old files would pass for work.
+    pub fn follow(
+        &self,
+        branch: &str,
+        commit: ObjectId,
+        move_branch: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        self.set_ready(None)?;
+        remove_path(&self.dir.join(".git"))?;
+        move_branch().inspect_err(|_| drop(self.relink()))?;
+        self.switch(Some(branch), commit)?;
+        self.relink()
+    }
+
     /// For a run that holds the loop's lock, an index lock here is a dead run's.
     pub fn unlock_index(&self) -> Result<()> {
         remove_path(&self.git_dir.join("index.lock"))

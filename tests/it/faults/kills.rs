@@ -56,3 +56,28 @@ fn a_kill_at_any_moment_loses_nothing() {
         place.assert_nothing_lost(&format!("kill {kills}"));
     }
 }
+
+#[test]
+fn a_kill_while_an_empty_lane_moves_to_a_newer_trunk_is_not_taken_for_work() {
+    let agent = "agent = { run = 'test -e news && echo yes > fixed' }";
+    let world = World::with_loop("fix", &format!("{agent}\n[[discover]]\nrun = 'echo bug'"));
+    world.run("fix", "failed");
+    world.write("news", "The trunk has moved on.\n");
+    world.commit("news");
+    // This git kills the run, whose process id is in its marker, as it is about to move the lane.
+    let fatal_git = format!(
+        "#!/bin/sh\ncase \"$GIT_DIR $*\" in *loops-lane-*read-tree*)
+        kill -9 $(cut -d' ' -f2 \"$GIT_DIR/../../loops/running/fix\"); exit 1;; esac
+        exec '{}' \"$@\"",
+        world.sh("command -v git")
+    );
+    world.write("../bin/git", &fatal_git);
+    let killed =
+        world.try_sh(&format!("chmod +x ../bin/git; PATH=\"$PWD/../bin:$PATH\" '{LOOPS}' run fix"));
+    assert!(!matches!(killed.code, Some(0 | 1)), "{}", killed.all());
+
+    world.loops(&["tick"]).says("interrupted");
+    world.run("fix", "ok");
+    let branch = world.field("bug", "branch");
+    assert_eq!(world.sh(&format!("git diff --name-only main...{branch}")), "fixed");
+}

@@ -72,7 +72,11 @@ impl Workplace {
         let found: Vec<_> = entries.iter().map(|entry| entry["key"].as_str().unwrap()).collect();
         assert_eq!(found, self.keys, "{story}");
         for (entry, key) in entries.iter().zip(&self.keys) {
-            assert_eq!([&entry["status"], &entry["verdict"]], ["review", "passed"], "{story}");
+            assert_eq!(
+                [&entry["status"], &entry["verdict"]],
+                ["review", "passed"],
+                "{entry} {story}"
+            );
             let branch = &entry["branch"];
             let work = format!("git diff --name-only main...{branch}; git show {branch}:fixed");
             assert_eq!(world.sh(&work), format!("fixed\n{key}"), "{story}");
