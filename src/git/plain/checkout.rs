@@ -17,7 +17,10 @@ use rustix::fs::{Mode as Rights, OFlags, openat, symlinkat};
 
 use super::{ATTRIBUTES, MOST_READ_BYTES, may_convert};
 use crate::{
-    git::{Repo, index::Index},
+    git::{
+        Repo,
+        index::{Index, stat_of},
+    },
     model::paths,
 };
 
@@ -81,17 +84,15 @@ impl Folder<'_> {
             self.enter(&path[..name])?;
         }
         let (folder, name): (_, &[u8]) = (&self.open, &path[name..]);
-        let found = if mode == Mode::SYMLINK {
+        if mode == Mode::SYMLINK {
             symlinkat(content, folder, name)?;
-            index::fs::Metadata::from_path_no_follow(&self.dir.join(path.to_path()?))?
-        } else {
-            let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-            let rights = if mode == Mode::FILE_EXECUTABLE { 0o777 } else { 0o666 };
-            let mut file = File::from(openat(folder, name, flags, Rights::from_raw_mode(rights))?);
-            file.write_all(content)?;
-            index::fs::Metadata::from_file(&file)?
-        };
-        Ok(Stat::from_fs(&found)?)
+            return stat_of(&self.dir.join(path.to_path()?));
+        }
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let rights = if mode == Mode::FILE_EXECUTABLE { 0o777 } else { 0o666 };
+        let mut file = File::from(openat(folder, name, flags, Rights::from_raw_mode(rights))?);
+        file.write_all(content)?;
+        Ok(Stat::from_fs(&index::fs::Metadata::from_file(&file)?)?)
     }
 
     fn enter(&mut self, folder: &[u8]) -> Result<()> {

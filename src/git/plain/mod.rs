@@ -6,7 +6,7 @@
 mod checkout;
 mod staging;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use gix::bstr::ByteSlice;
 
@@ -47,6 +47,8 @@ impl Repo {
         };
         let attributes = self.users_file("core.attributesFile", "attributes");
         let ignored = self.users_file("core.excludesFile", "ignore");
+        // Git would look for a relative one in the worktree.
+        let are_absolute = attributes.iter().chain(&ignored).all(|file| file.is_absolute());
         let others = [self.common.join("info/attributes"), "/etc/gitattributes".into()];
         let converts = |file: &PathBuf| std::fs::read(file).is_ok_and(|text| may_convert(&text));
         is("core.symlinks", true)
@@ -57,9 +59,8 @@ impl Repo {
             && is("core.sparseCheckout", false)
             && self.setting("core.eol").is_none_or(|eol| !eol.eq_ignore_ascii_case("crlf"))
             && self.setting("attr.tree").is_none()
- && !self.has_settings_by_place()
-            // Git would look for a relative one in the worktree.
-            && [&attributes, &ignored].iter().all(|file| file.as_deref().is_none_or(Path::is_absolute))
+            && !self.has_settings_by_place()
+            && are_absolute
             && !attributes.iter().chain(&others).any(converts)
     }
 }
